@@ -1,9 +1,17 @@
 import os
 import socket
+import tempfile
 
 import pytest
 
 from support.model_server import ModelServer
+
+
+def pytest_configure(config):
+    """No test writes into the user's cache folder. A fixture would miss what is parsed during collection."""
+    folder = tempfile.TemporaryDirectory(prefix="ctxopt-cache-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["XDG_CACHE_HOME"] = folder.name
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ctxopt_parser.agentscript.tokens import Token
+from ctxopt_parser.agentscript.source import Token
 
 LINE_BREAK = "a line break"
 

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from ctxopt_parser.agentscript import tree
 from ctxopt_parser.agentscript.locations import resolve
-from ctxopt_parser.agentscript.source import Source
-from ctxopt_parser.agentscript.tokens import Token
+from ctxopt_parser.agentscript.source import Token
 from ctxopt_parser.agentscript.tree import Span
 
 T = TypeVar("T")
@@ -35,10 +34,7 @@ def _first(kind: type[T], parts: Parts) -> T | None:
 
 
 class Builder:
-    """One method for each rule of the grammar."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    """Lark calls the method that is named like the rule."""
 
     def start(self, parts: Parts) -> tree.File:
         return tree.File(_all(tree.Import, parts), _all(tree.Agent, parts))
@@ -46,10 +42,10 @@ class Builder:
     def import_(self, parts: Parts) -> tree.Import:
         _, kind, name, _, uri = parts
         if kind.text not in get_args(tree.ImportKind):
-            raise self._source.error(
+            raise parts[0].source.error(
                 kind.span, f"`{kind.text}` is no kind of import. Write llm, tool, memory, file or agent."
             )
-        path = self._source.path
+        path = parts[0].source.path
         target = resolve(kind.text, uri.value, path)
         return tree.Import(_span(parts), kind.text, name.text, uri.value, uri.span, path, target)
 
@@ -57,7 +53,7 @@ class Builder:
         name = next((t.text for t in _all(Token, parts) if t.type == "WORD"), tree.MAIN_AGENT)
         header = tuple(part for part in parts if isinstance(part, tree.Setting | tree.Use | tree.OneOf))
         main = parts[0].text == "main"
-        return tree.Agent(_span(parts), name, main, header, _all(tree.Function, parts), self._source.path)
+        return tree.Agent(_span(parts), name, main, header, _all(tree.Function, parts), parts[0].source.path)
 
     def function(self, parts: Parts) -> tree.Function:
         name = next((t.text for t in _all(Token, parts) if t.type == "WORD"), tree.MAIN_FUNC)
@@ -68,7 +64,7 @@ class Builder:
         contract = parts[1].items if parts[1:] else None
         for field in contract or ():
             if field.type.span == field.span:
-                raise self._source.error(
+                raise parts[0].source.error(
                     field.span, f"An input field needs a type, as in `{field.name}: string`."
                 )
         return tree.Parameter(_span(parts), parts[0].text, contract)
@@ -98,7 +94,7 @@ class Builder:
     def assign(self, parts: Parts) -> tree.Assign:
         target, operator, value = parts
         if not isinstance(target, tree.Name | tree.Member):
-            raise self._source.error(
+            raise operator.source.error(
                 operator.span,
                 "Only a name or a member, such as `a.b`, can be assigned. A list grows by `.add(x)`.",
             )
@@ -114,12 +110,12 @@ class Builder:
         variants = _all(tree.Variant, parts)
         marked = [variant for variant in variants if variant.marker]
         if marked[1:]:
-            raise self._source.error(
+            raise parts[0].source.error(
                 marked[1].marker or marked[1].span,
                 f"Both `{marked[0].name}` and `{marked[1].name}` are marked `selected`. Keep one marker.",
             )
         if len(variants) < 2:
-            raise self._source.error(
+            raise parts[0].source.error(
                 parts[0].span, "A site needs two candidates or more. Add one, such as `none: empty`."
             )
         return tree.OneOf(_span(parts), variants, parts[-1], marked[0].name if marked else None)
@@ -163,7 +159,7 @@ class Builder:
     def generate(self, parts: Parts) -> tree.Generate:
         budgets = _all(tree.Budget, parts)
         if budgets[1:]:
-            raise self._source.error(budgets[1].span, "`max_output` is given twice. Keep one.")
+            raise parts[0].source.error(budgets[1].span, "`max_output` is given twice. Keep one.")
         contract = parts[-1].items if isinstance(parts[-1], _Braces) else None
         return tree.Generate(_span(parts), _all(tree.Entry, parts), _first(tree.Budget, parts), contract)
 
@@ -196,7 +192,7 @@ class Builder:
     def type_(self, parts: Parts) -> tree.Type:
         name = parts[0].text
         if name not in _TYPES or (parts[1:] and name != "list"):
-            raise self._source.error(
+            raise parts[0].source.error(
                 parts[0].span, "Unknown type. Write string, number, boolean, json, list or list[TYPE]."
             )
         return tree.Type(_span(parts), name, _first(tree.Type, parts))

@@ -1,6 +1,6 @@
 """One file's text to its tree.
 
-No word is reserved, so tokens go through the LALR table one at a time, and a word becomes a keyword exactly
+No word is reserved, so tokens go to Lark's interactive parser one at a time, and a word is a keyword exactly
 where the parser could shift that keyword.
 """
 
@@ -8,26 +8,27 @@ import gc
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from ctxopt_parser.agentscript import advice, table, tree
-from ctxopt_parser.agentscript.building import Builder, Parts
-from ctxopt_parser.agentscript.source import BOM, START, Source
-from ctxopt_parser.agentscript.table import END
-from ctxopt_parser.agentscript.tokens import Token, tokenize
+import lark
+
+from ctxopt_parser.agentscript import advice, lark_parser, tree
+from ctxopt_parser.agentscript.source import BOM, START, Source, Token
+from ctxopt_parser.agentscript.tokens import END, tokenize
 from ctxopt_parser.errors import Finding, SourceError
 
 MAX_CHARACTERS = 2_000_000
 MAX_DEPTH = 150  # levels of the tree; code that recurses over it stays well inside Python's stack
 
 _NUMBERS = {
-    "LITERAL": re.compile(r"\d+(\.\d+)?"),
+    "NUMBER": re.compile(r"\d+(\.\d+)?"),
     "COUNT": re.compile(r"\d{1,300}"),
     "BUDGET": re.compile(r"\d{1,300}(\.\d+)?[A-Za-z]*"),
 }
 _PHRASES = {
     "WORD": "a name",
     "STRING": "a string",
-    "LITERAL": "a value",
+    "NUMBER": "a value",
     "COUNT": "a whole number",
     "BUDGET": "a budget",
     END: "the end of the file",
@@ -93,65 +94,49 @@ class _Reader:
             elif "\r" in token.text.rstrip():
                 message = _LONE_RETURN.format("this comment takes in the text after it")
                 self.warn(token.span, message, "CARRIAGE_RETURN")
-        self.builder = Builder(source)
-        _, spellings, self.rules, self.states = table.load()
-        self.spellings = frozenset(spellings)
-        self.stack = [0]
-        self.parts: list[Parts] = []  # what each state above the first has read
+        grammar = lark_parser.load()
+        self.spellings = {t.pattern.value: t.name for t in grammar.terminals if t.pattern.type == "str"}
+        self.parser: Any = grammar.parse_interactive()  # it reads only a token's type, so it takes ours
+        self.state = self.parser.parser_state
+        self.stack: list[int] = []  # the parser's states before the present token
+        self.trial: Any = grammar.parse_interactive()  # builds nothing
+        self.trial.parser_state.parse_conf.callbacks = {}
 
     def warn(self, at: tree.Span, message: str, code: str) -> None:
         self.warnings.append(self.source.finding(at, message, code, warning=True))
 
     def read(self) -> tree.File:
         for index, token in enumerate(self.tokens):
-            if index > 1 and self.tokens[index - 2].type == "as":
+            if index > 1 and self.tokens[index - 2].type == "AS":
                 self._check_after_label(*self.tokens[index - 2 : index + 1])
-            terminal = self._terminal(token, index)
-            if terminal is None or not self._fits(terminal):
-                spellings = _PHRASES | {text: text for text in self.spellings}
-                expected = [text for name, text in spellings.items() if self._fits(name)]
-                raise self.source.error(token.span, advice.misfit(self.tokens, index, expected))
-            if len(self.stack) > 20 * MAX_DEPTH:  # no need to read the rest
-                raise OverLimit(self.source.finding(token.span, _TOO_DEEP))
-            token.type = terminal
-            self._feed(token)
-            if terminal == "WORD" and isinstance(self.parts[-2][-1], tree.Variant | tree.Field):
-                self._check_own_line(index)
-        file: tree.File = self.parts[0][0]
+            self.stack = self.state.state_stack.copy()
+            token.type = self._terminal(token, index)
+            try:
+                if len(self.stack) > 20 * MAX_DEPTH:  # no need to read the rest
+                    raise OverLimit(self.source.finding(token.span, _TOO_DEEP))
+                file: tree.File = self.parser.feed_token(token)  # END gives it
+            except (lark.UnexpectedToken, SourceError):
+                if self._fits(token.type):  # else the misfit is the first error, whatever it led to
+                    raise
+                phrases = _PHRASES | {name: text for text, name in self.spellings.items()}
+                expected = [text for name, text in phrases.items() if self._fits(name)]
+                raise self.source.error(token.span, advice.misfit(self.tokens, index, expected)) from None
+            if token.type == "WORD" and isinstance(above := self.state.value_stack[-2], lark.Tree):
+                self._check_own_line(above.children[-1], index)
         return file
 
-    def _feed(self, token: Token) -> None:
-        states, stack, read = self.states, self.stack, self.parts
-        # Only END runs out of steps, once the whole file is one part.
-        while (step := states[stack[-1]].get(token.type, 0)) < 0:
-            symbol, size, method = self.rules[~step]
-            start = len(read) - size
-            parts = read[start] if size else []  # extended in place, so that a long list is never copied
-            for more in read[start + 1 :]:
-                parts += more
-            read[start:] = [[getattr(self.builder, method)(parts)] if method else parts]
-            stack[start + 1 :] = [states[stack[start]][symbol]]
-        stack.append(step)
-        read.append([token])
-
-    def _terminal(self, token: Token, index: int) -> str | None:
-        match token.type:
-            case "SYMBOL":
-                return token.text
-            case "WORD":
-                return self._keyword(token.text, index) or "WORD"
-            case "NUMBER":
-                return next(
-                    (n for n, form in _NUMBERS.items() if self._fits(n) and form.fullmatch(token.text)), None
-                )
-            case "STRING":
-                return self._string(token, index)
-        return END
+    def _terminal(self, token: Token, index: int) -> str:
+        if token.type == "NUMBER":
+            forms = (name for name, form in _NUMBERS.items() if form.fullmatch(token.text))
+            return next(filter(self._fits, forms), "MISPLACED_NUMBER")
+        if token.type == "STRING":
+            return self._string(token, index)
+        return (self._keyword(token.text, index) or "WORD") if token.text.isidentifier() else token.type
 
     def _keyword(self, text: str, index: int) -> str | None:
         if text not in self.spellings or (text == "one" and self.tokens[index + 1].text != "of"):
             return None
-        return text if self._fits(text) else None
+        return self.spellings[text] if self._fits(self.spellings[text]) else None
 
     def _string(self, token: Token, index: int) -> str:
         """The reference takes a string for syntax wherever its content would be syntax."""
@@ -178,30 +163,30 @@ class _Reader:
     def _fits(self, terminal: str) -> bool:
         """Whether the parser would shift this terminal.
 
-        LALR merges states, so the table may offer reductions that lead nowhere: they are played through.
+        Lark's `choices` may offer reductions that lead nowhere, and its `accepts` tries every terminal.
         """
-        states, stack = self.states, self.stack
-        height, top = len(stack), stack[-1]  # `top` stands in for stack[height - 1]
-        while step := states[top].get(terminal):
-            if step > 0:
-                return True
-            symbol, size, _ = self.rules[~step]
-            if symbol == "<start>":
-                return True
-            height -= size
-            top = states[stack[height - 1] if size else top][symbol]
-            height += 1
-        return False
+        state = self.trial.parser_state
+        state.state_stack, state.value_stack = self.stack.copy(), []
+        if terminal not in self.trial.choices():
+            return False
+        try:
+            self.trial.feed_token(lark.Token(terminal, ""))
+        except lark.UnexpectedToken:
+            return False
+        return True
 
-    def _check_own_line(self, index: int) -> None:
-        """The token begins a candidate or a contract's field, below another."""
+    def _check_own_line(self, above: object, index: int) -> None:
+        """A candidate or a contract's field may not begin on the line where the one above it ends."""
+        if not isinstance(above, tree.Variant | tree.Field):
+            return
         before, token = self.tokens[index - 1 : index + 1]
         if self.source.text.find("\n", before.span.end, token.span.start) < 0:
             raise self._crowded(before, token, advice.misfit(self.tokens, index, [advice.LINE_BREAK, "}"]))
 
     def _check_after_label(self, word: Token, label: Token, after: Token) -> None:
         if after.span.line == word.span.line and after.text not in ("}", ""):
-            words = f"{label.text} {after.text}" if label.type == after.type == "WORD" else "two words"
+            bare = label.text.isidentifier() and after.text.isidentifier()
+            words = f"{label.text} {after.text}" if bare else "two words"
             raise self._crowded(
                 label, after, f'Nothing may follow a label on its line. Quote a longer one: `as "{words}"`.'
             )

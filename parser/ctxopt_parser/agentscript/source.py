@@ -1,6 +1,7 @@
-"""One file's text, and findings that point into it."""
+"""One file's text, and the tokens and findings that point into it."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ctxopt_parser.agentscript.tree import Span
@@ -9,6 +10,8 @@ from ctxopt_parser.errors import Finding, SourceError
 BOM = "\ufeff"
 START = Span(0, 0, 1, 1)
 _LONGEST_QUOTED = 1000  # a caret is no help under a longer line, and each finding would hold a copy of it
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,3 +43,18 @@ class Source:
 
     def error(self, at: Span, message: str, code: str | None = None) -> SourceError:
         return SourceError(self.finding(at, message, code))
+
+
+@dataclass(slots=True)
+class Token:
+    type: str  # a terminal of the grammar
+    text: str  # as written
+    span: Span
+    source: Source = field(repr=False)
+
+    @property
+    def value(self) -> str:
+        """The text, or a string's content with its escapes decoded."""
+        if not self.text.startswith(('"', "'")):
+            return self.text
+        return _ESCAPE.sub(lambda escape: _CONTROLS.get(escape[1], escape[1]), self.text[1:-1])

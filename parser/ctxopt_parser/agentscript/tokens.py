@@ -1,26 +1,15 @@
-"""Text to tokens. No word is a keyword yet: only the parser can tell."""
+"""Text to tokens, by Lark's lexer. A keyword may yet turn out to be a name: only the parser can tell."""
 
-import re
 import unicodedata
-from dataclasses import dataclass
+from typing import Any
 
-from ctxopt_parser.agentscript.source import BOM, Source
+from lark import UnexpectedCharacters
+
+from ctxopt_parser.agentscript import lark_parser
+from ctxopt_parser.agentscript.source import BOM, Source, Token
 from ctxopt_parser.agentscript.tree import Span
 
-_TOKEN = re.compile(
-    r"""[ \t\r]*+(?:
-      (?P<WORD>[A-Za-z_]\w*)
-    | (?P<COMMENT>//[^\n]*)
-    | (?P<SYMBOL>[=!<>+\-]=|->|[{}()\[\].,:=<>+\-*/!])
-    | (?P<NEWLINE>\n)
-    | (?P<STRING>"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')
-    | (?P<NUMBER>\d+(?:\.\d*)?(?:[A-Za-z_]\w*)?)
-    | (?P<END>\Z)
-    | (?P<STRAY>.))""",
-    re.VERBOSE | re.ASCII | re.DOTALL,
-)
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+END = "$END"
 _ADVICE = {
     "#": "A comment starts with `//`.",
     ";": "Statements need no terminator: remove it.",
@@ -31,45 +20,24 @@ _ADVICE = {
 }
 
 
-@dataclass(slots=True)
-class Token:
-    type: str  # WORD, STRING, NUMBER, SYMBOL, COMMENT or END; the parser narrows it to a terminal
-    text: str  # as written
-    span: Span
-
-    @property
-    def value(self) -> str:
-        """The text, or a string's content with its escapes decoded."""
-        if not self.text.startswith(('"', "'")):
-            return self.text
-        return _ESCAPE.sub(lambda escape: _CONTROLS.get(escape[1], escape[1]), self.text[1:-1])
-
-
 def tokenize(source: Source) -> list[Token]:
     """Every token, comments included, then END. Raises SourceError."""
     text = source.text
+    parser: Any = lark_parser.load().parse_interactive(text)
     tokens = []
-    line = 1
-    origin = int(text.startswith(BOM))  # an offset minus this is its UTF-16 column, from 0
-    for match in _TOKEN.finditer(text, origin):
-        kind = str(match.lastgroup)
-        start, end = match.span(kind)
-        if kind == "NEWLINE":
-            line, origin = line + 1, end
-            continue
-        token = Token(kind, text[start:end], Span(start, end, line, start - origin + 1))
-        tokens.append(token)
-        if kind == "STRING":
-            last_line = token.text.rpartition("\n")[2]
-            if breaks := token.text.count("\n"):
-                line, origin = line + breaks, end - len(last_line)
-            if not last_line.isascii():
-                origin -= sum(character > "\uffff" for character in last_line)
-        elif kind == "STRAY":
-            raise source.error(token.span, _stray(token.text))
-        elif kind == "END":
-            break
-    return tokens
+    extra = {1: -int(text.startswith(BOM))}  # by line: what makes Lark's column a UTF-16 one, so far
+    try:
+        for found in parser.lexer_thread.lex(None):  # `Lark.lex` would build a new lexer each time
+            span = Span(found.start_pos, found.end_pos, found.line, found.column + extra.get(found.line, 0))
+            tokens.append(Token(found.type, found.value, span, source))
+            if not found.isascii():
+                wide = sum(character > "\uffff" for character in found.rpartition("\n")[2])
+                extra[found.end_line] = extra.get(found.end_line, 0) + wide
+    except UnexpectedCharacters as stray:
+        start = stray.pos_in_stream or 0
+        raise source.error(Span(start, start + 1, stray.line, stray.column), _stray(stray.char)) from None
+    line, column = text.count("\n") + 1, len(text) - source.line_start(len(text)) + 1
+    return [*tokens, Token(END, "", Span(len(text), len(text), line, column + extra.get(line, 0)), source)]
 
 
 def _stray(character: str) -> str:
