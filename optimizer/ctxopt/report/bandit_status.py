@@ -46,10 +46,19 @@ def _leading(kind: KindStatus, most: int) -> list[ArmStatus]:
 
 
 def _use(arm: ArmStatus) -> tuple[float, float, float]:
-    """The posterior's mean and central 95 % interval, in per cent."""
-    from scipy.special import betaincinv
+    """The posterior's mean and central 95 % interval, in per cent.
 
-    low, high = betaincinv(arm.alpha, arm.beta, [0.025, 0.975])
+    The density is summed over log odds, where it has one peak and no pole, in steps that widen outwards.
+    """
+    import numpy as np
+
+    a, b = arm.alpha, arm.beta
+    steps = np.linspace(-4, 4, 2001)
+    log_odds = np.log(a / b) + np.sinh(steps) * np.sqrt(1 / a + 1 / a**2 + 1 / b + 1 / b**2)
+    log_density = a * log_odds - (a + b) * np.logaddexp(0, log_odds)
+    mass = np.exp(log_density - log_density.max()) * np.cosh(steps)
+    ends = np.interp([0.025, 0.975], (mass.cumsum() - mass / 2) / mass.sum(), log_odds)
+    low, high = np.exp(-np.logaddexp(0, -ends))
     return 100 * arm.alpha / (arm.alpha + arm.beta), 100 * low, 100 * high
 
 
