@@ -1,6 +1,6 @@
 """Static checks. Errors carry the reference implementation's codes; the warnings are ctxopt's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ctxopt_parser.agentscript import markers, tree
 from ctxopt_parser.agentscript.bodies import BodyChecker, repeated
@@ -23,6 +23,37 @@ def check(program: Program) -> list[Finding]:
     findings += markers.unwritable(program).values()
     order = {path: index for index, path in enumerate(program.sources)}
     return sorted(findings, key=lambda finding: (order[finding.path], finding.line, finding.column))
+
+
+def generates_without_context(program: Program, selection: Mapping[str, str]) -> list[Finding]:
+    """A warning for each `generate` that sees only sites, all of them `empty` under `selection`.
+
+    `selection` maps some or all site ids to candidate names; the other sites keep their picks.
+    """
+    empty = {
+        site.id for site in program.sites if site.candidate(selection.get(site.id, site.pick)).source is None
+    }
+
+    def scan(agent: tree.Agent, nodes: Iterable[tree.Node], labels: tuple[str, ...]) -> Iterator[Finding]:
+        """`labels` are those of the empty sites in scope."""
+        for node in nodes:
+            if isinstance(node, tree.OneOf) and program.site_id(agent, node) in empty:
+                labels += (f"`{node.label.text}`",)
+            elif isinstance(node, tree.Use | tree.OneOf):
+                return  # the rest of this block has context
+            elif isinstance(node, tree.If):
+                for branch in ((node.condition,), node.body, node.otherwise or ()):
+                    yield from scan(agent, branch, labels)
+            else:
+                if isinstance(node, tree.Generate) and labels:
+                    message = (
+                        "This `generate` is left with no context: every site that it can see is `empty` "
+                        f"({', '.join(labels)}). If the model needs some, pick another candidate."
+                    )
+                    yield program.source(agent.path).finding(node.span, message, "NO_CONTEXT", warning=True)
+                yield from scan(agent, tree.children(node), labels)
+
+    return [finding for agent in program.agents for finding in scan(agent, tree.children(agent), ())]
 
 
 def _imports(program: Program) -> Iterator[Finding]:

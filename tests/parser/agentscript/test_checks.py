@@ -147,3 +147,45 @@ def test_findings_come_in_order_with_their_lines():
         (2, 5, "x = null", "Write `none`."),
         (3, 22, "generate({ input: 1, limit: 500 })", "Write `max_output: 500`."),
     ]
+
+
+EMPTY = "use one of {\na: 1\nb: empty selected\n} as l\n"
+BARE = "generate({ input: 'bare' })"
+
+
+@pytest.mark.parametrize(
+    ("header", "body"),
+    [
+        ("", ASK),
+        ("", f"{ASK} {EMPTY} {BARE} use input {ASK}"),
+        ("", f"{EMPTY} {EMPTY} x = [{BARE}] return {BARE}"),
+        ("", f"{EMPTY} {SITE} {ASK}"),
+        ("", f"use input {EMPTY} {ASK}"),
+        ("", f"use one of {{\na: none\nb: empty\n}} as l\n{ASK}"),
+        ("", f"if input {{ {EMPTY} {BARE} }} else {{ {ASK} }} {ASK}"),
+        ("", f"{EMPTY} if {BARE} {{ use input {ASK} }} else {{ {BARE} }} {BARE}"),
+        ("", f"{EMPTY} loop until {BARE} max 2 {{ {BARE} use input }} {BARE}"),
+        ("", f"for i in {ASK} max 2 {{ {EMPTY} repeat * 2 {{ {BARE} }} }}"),
+        ("", f"{EMPTY} x = [parallel for i in input max 2 {{ use i {ASK} }}, {BARE}]"),
+        (f"{EMPTY} func f() {{ use 1 {ASK} }} func g() {{ {BARE} }}", BARE),
+        ("use 'always'", f"{EMPTY} {ASK}"),
+        (f"func f() {{ {ASK} }}", f"{EMPTY} f()"),
+        (f"func f() {{ {EMPTY} {BARE} }}", "use input f()"),
+    ],
+)
+def test_a_generate_that_sees_only_empty_sites_has_no_context(header, body):
+    """Each BARE is reported, and no ASK."""
+    found = checks.generates_without_context(load(agent(body, header)), {})
+    assert [f.text[f.column - 1 :][: len(BARE)] for f in found] == [BARE] * (header + body).count(BARE)
+
+
+def test_the_selection_decides_which_sites_are_empty_in_imported_agents_too():
+    other = f"agent B {{ func f() {{ {SITE}{ASK} }} }}"
+    loaded = load(agent(EMPTY + ASK, top='import agent B from "b.as"'), {"b.as": other})
+    (found,) = checks.generates_without_context(loaded, {"agent.as#A.main[l]": "a", "b.as#B.f[l]": "b"})
+    assert (found.path.name, found.line, found.code, found.warning) == ("b.as", 5, "NO_CONTEXT", True)
+    assert "(`l`)" in found.message
+
+
+def test_check_does_not_report_a_generate_without_context():
+    assert codes(agent(EMPTY + ASK)) == ""
