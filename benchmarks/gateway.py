@@ -23,6 +23,7 @@ import aiohttp
 from aiohttp import web
 
 from ctxopt.core.calls import Caps, Prompt
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Gateway
 from ctxopt.models.meter import Meter
 from ctxopt.store.store import Store
@@ -74,7 +75,7 @@ async def gateway_latency(meter, base, calls, pool):
     async with Gateway(meter) as gateway:
         for stream in (False, True):
             for state in ("bought", "reused"):
-                bases = [base, gateway.admit(meter.tab()).env["OPENAI_BASE_URL"]]
+                bases = [base, gateway.admit(CaseCalls(meter)).env["OPENAI_BASE_URL"]]
                 started = time.process_time()
                 direct, ours = await asyncio.to_thread(pool.apply, latencies, (bases, calls, stream))
                 cpu = (time.process_time() - started) / calls * 1000
@@ -103,7 +104,7 @@ async def meter_cost(meter, base, calls):
                 await reply.json()
 
         async def metered(number):
-            await meter.tab().ask(Prompt(f"openai://{MODEL}", CONTEXT, f"Question {number}"))
+            await CaseCalls(meter).ask(Prompt(f"openai://{MODEL}", CONTEXT, f"Question {number}"))
 
         print(f"\nCPU ms a call, {SLOTS} in flight")
         for name, call in (("bare aiohttp", bare), ("meter, bought", metered), ("meter, reused", metered)):
@@ -114,7 +115,7 @@ async def measure(base, calls, pool):
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder)) as store:
         run = store.run("benchmark", "eval")
         async with Meter(store, concurrency=SLOTS, caps=Caps(calls=10**9), run=run) as meter:
-            await meter.tab().ask(Prompt(f"openai://{MODEL}", "", "Load the price list."))
+            await CaseCalls(meter).ask(Prompt(f"openai://{MODEL}", "", "Load the price list."))
             await gateway_latency(meter, base, calls, pool)
             await meter_cost(meter, base, calls * 5)
 

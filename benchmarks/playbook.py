@@ -16,16 +16,20 @@ from pathlib import Path
 
 from ctxopt.core.calls import Prompt
 from ctxopt.core.jsontext import compact
-from ctxopt.jobs.watcher import Watcher
+from ctxopt.core.selection import baseline
+from ctxopt.core.variant import Variant
+from ctxopt.experiment.allocation import CallAllocation
+from ctxopt.experiment.failure_guard import FailureGuard
+from ctxopt.experiment.holdout import Holdout
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.session import open_session
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.wire import estimate_tokens
-from ctxopt.playbook import holdout, learning, subject
+from ctxopt.playbook import learning, subject
 from ctxopt.playbook.options import EMBEDDER, LearnOptions
 from ctxopt.playbook.schedule import schedule
-from ctxopt.playbook.stage import Stage
 from ctxopt.report import figures, terminal
 from ctxopt.report.progress import ProgressDisplay
-from ctxopt.runners.options import Options
-from ctxopt.runners.session import open_session
 
 AGENT = """\
 import llm Router from "MODEL"
@@ -78,11 +82,10 @@ async def rewrite(options, settings):
     given = subject.load("bank.as", "cases.jsonl", "playbook.txt", {}, labels=True)
     plan, versions = schedule(given.suite.cases, settings), [""]
     async with open_session(given.snapshot, given.suite.settings, options) as session:
-        stage = Stage(session, given)
         for _, cases in plan.batches():
             runs = []
             for case in cases:
-                outcome = await stage.run(stage.showing(versions[-1]), case)
+                outcome = await session.evaluator.run(given.showing(versions[-1]), case)
                 result = outcome.failure or compact(outcome.result)
                 runs.append(
                     f"Input: {compact(case.input)}\nResult: {result}\nExpected: {compact(case.expected)}"
@@ -90,9 +93,12 @@ async def rewrite(options, settings):
             task = outcome.calls[0].system
             user = f"<task>\n{task}\n</task>\n<notes>\n{versions[-1]}\n</notes>\n<runs>\n" + "\n\n".join(runs)
             prompt = Prompt(settings.reflector, REWRITER, f"{user}\n</runs>", max_output=settings.max_tokens)
-            versions.append((await session.meter.tab().ask(prompt)).reply)
-        calls = stage.spending.sent + stage.spending.cached
-        found = await holdout.judge(stage, versions[-1], plan.holdout, 0.05, Watcher(), on_holdout=True)
+            versions.append((await CaseCalls(session.meter).ask(prompt)).reply)
+        calls = session.meter.spending.sent + session.meter.spending.cached
+        held = Holdout(plan.holdout, CallAllocation(session.evaluator, [], 1), FailureGuard(), 0.05)
+        variants = [Variant(baseline(given.snapshot.sites)), given.showing(versions[-1])]
+        runs = await held.run(variants, held.groups, lambda _: None, len(held.groups))
+        found = held.judge(*runs, learning.NAMES, on_holdout=True)
     return versions[1:], calls, found
 
 
@@ -111,7 +117,7 @@ async def compare(arguments):
             choices={},
             write=False,
             command="",
-            watcher=display,
+            listener=display,
         )
     print(f"The learned playbook:\n{learned.text}\n{learned.learning.edits}", flush=True)
     versions, calls, rewritten = await rewrite(options, settings)

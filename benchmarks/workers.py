@@ -14,10 +14,11 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+from ctxopt.agents.loading import load_agent
 from ctxopt.core.case import Case
-from ctxopt.runners.agent import load_agent
-from ctxopt.runners.options import Options
-from ctxopt.runners.session import open_session
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.session import open_session
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.suite.settings import Settings
 
 HEAD = """\
@@ -47,8 +48,8 @@ async def in_worker(cases):
         times = [time.perf_counter()]
         for number in range(cases):
             pick = "ab"[number % 2]
-            outcome = await session.runner.run(
-                {snapshot.sites[0].id: pick}, Case("c", {}), session.meter.tab()
+            outcome = await session.evaluator.runner.run(
+                {snapshot.sites[0].id: pick}, Case("c", {}), CaseCalls(session.meter)
             )
             assert outcome.result == pick, outcome
             times.append(time.perf_counter())

@@ -7,16 +7,17 @@ The grid is saved after each block of cases, and the replies are stored beside i
 usable and the same command resumes. docs/search-benchmark.md says what the data folders hold.
 """
 
+from ctxopt.core.variant import Variant
 import argparse
 import asyncio
 import itertools
 import json
 from pathlib import Path
 
+from ctxopt.agents.loading import load_agent
 from ctxopt.core.case import Case, Check
-from ctxopt.runners.agent import load_agent
-from ctxopt.runners.options import Options
-from ctxopt.runners.session import open_session
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.session import open_session
 from ctxopt.suite.settings import Settings
 
 BLOCK = 24  # cases that one selection runs back to back, while its prefix is warm
@@ -56,7 +57,7 @@ async def record(name, cases, grid):
             for row, names in enumerate(selections):
                 selection = {site.id: name for site, name in zip(agent.sites, names, strict=True)}
                 for case in cases[start : start + BLOCK]:
-                    outcome = await session.evaluator.run(selection, case)
+                    outcome = await session.evaluator.run(Variant(selection), case)
                     if outcome.error:
                         raise SystemExit(outcome.error)
                     saved["scores"][row].append(outcome.score)

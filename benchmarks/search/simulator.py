@@ -6,12 +6,12 @@ from ctxopt.core.calls import Call, Caps, Spending
 from ctxopt.core.case import Case
 from ctxopt.core.errors import CapReached
 from ctxopt.core.outcome import Outcome
-from ctxopt.tuning.options import SearchOptions
-from ctxopt.tuning.search import search
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.search import Search
 
 
 class Simulator:
-    """A `ctxopt.core.seams.Evaluator` for ctxopt, and `score` for its peers."""
+    """A `ctxopt.core.protocols.Evaluator` for ctxopt, and `score` for its peers."""
 
     def __init__(self, problem, calls, slots=1):
         self.problem, self.caps, self.slots = problem, Caps(calls), slots
@@ -20,7 +20,11 @@ class Simulator:
     def search(self, **options):
         problem = self.problem
         cases = [Case(str(case), {"seed": problem.seed, "case": case}) for case in range(problem.count)]
-        return asyncio.run(search(problem.sites, cases, self, options=SearchOptions(**options)))
+
+        async def run():
+            return await (await Search.plan(problem.sites, cases, self, SearchOptions(**options))).run()
+
+        return asyncio.run(run())
 
     def choice(self, selection):
         return tuple(int(selection[site.id][1:]) for site in self.problem.sites)
@@ -29,7 +33,8 @@ class Simulator:
         self._pay(choice, case, 0)
         return self.problem.score(choice, case)
 
-    async def run(self, selection, case, repeat=0):
+    async def run(self, variant, case, repeat=0):
+        selection = variant.selection
         choice, index = self.choice(selection), int(case.id)
         paid = self._pay(choice, index, repeat)
         calls = tuple(Call(f"{key} {repeat}", "", "", "", "", tokens) for key, tokens in paid)
@@ -37,7 +42,7 @@ class Simulator:
             case.id, selection, repeat, calls=calls, score=self.problem.score(choice, index, repeat)
         )
 
-    async def preview(self, selection, case, repeat=0):
+    async def preview(self, variant, case, repeat=0):
         return None
 
     def hold_back(self, calls=0, usd=0.0):

@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from simulator import Simulator
 from threadpoolctl import threadpool_limits
 
-from ctxopt.tuning.verdict import Pair, decide
+from ctxopt.experiment.verdict import Pair, decide
 
 MARGIN = 0.05
 _EASE = np.random.default_rng(0).normal(0, 1.5, 20_000)

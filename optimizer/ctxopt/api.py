@@ -9,18 +9,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from ctxopt.agents.loading import read_agent
+from ctxopt.agents.rewriting import flat_sources
 from ctxopt.core.errors import CapReached, InputError, OutsideError
 from ctxopt.core.files import absolute, shown
-from ctxopt.jobs import evaluating, release, release_tree, searching
-from ctxopt.jobs.gates import Gates
-from ctxopt.jobs.record import EvalRecord, SearchRecord
+from ctxopt.evaluating import whole_suite
+from ctxopt.evaluating.gates import Gates
+from ctxopt.evaluating.result import EvalRecord
+from ctxopt.experiment.options import STATE, Options
+from ctxopt.release import building, output_folder
 from ctxopt.report import documents, frames
 from ctxopt.report.console import describe
 from ctxopt.report.progress import ProgressDisplay
 from ctxopt.report.site_list import sites_document
-from ctxopt.runners.agent import read_agent
-from ctxopt.runners.options import STATE, Options
-from ctxopt.tuning.options import SearchOptions
+from ctxopt.searching import command as searching
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.result import SearchRecord
 from ctxopt_parser.errors import SourceError
 
 if TYPE_CHECKING:
@@ -126,7 +130,7 @@ def search(
             write=write or accept,
             accept=accept,
             command=command,
-            watcher=display,
+            listener=display,
         )
         record = _wait(job)
     assert isinstance(record, SearchRecord)
@@ -156,7 +160,7 @@ def evaluate(
     choices = select or {}
     flags = {"select": [f"{site}={name}" for site, name in choices.items()], "repeats": repeats}
     with _errors(), ProgressDisplay() as display:
-        job = evaluating.evaluate(
+        job = whole_suite.evaluate(
             agent,
             fixtures,
             options,
@@ -164,7 +168,7 @@ def evaluate(
             gates=Gates(),
             repeats=repeats,
             command=_command("eval", agent, fixtures, options, flags),
-            watcher=display,
+            listener=display,
         )
         record = _wait(job)
     assert isinstance(record, EvalRecord)
@@ -187,12 +191,12 @@ def sites(agent: str | Path) -> Sites:
 def flatten(agent: str | Path, output: str | Path | None = None) -> dict[str, str]:
     """Each source file's flattened text, by its path. With `output`, also writes the tree that `-o` does."""
     with _errors():
-        agents = release.read_agents([Path(agent)])
+        agents = building.read_agents([Path(agent)])
         if output is not None:
-            built = release.build(agents, absolute(output))
-            release_tree.write(built, absolute(output), whole=False)
+            built = building.build(agents, absolute(output))
+            output_folder.write(built, absolute(output), whole=False)
             _warn(*built.notes)
-        return {shown(path): text for one in agents for path, text in release.flat_sources(one).items()}
+        return {shown(path): text for one in agents for path, text in flat_sources(one).items()}
 
 
 def _options(

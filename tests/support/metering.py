@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ctxopt.core.calls import Prompt
 from ctxopt.core.errors import CtxoptError
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Gateway
 from ctxopt.models.meter import Meter
 from ctxopt.store.store import Store
@@ -32,7 +33,7 @@ def ask_all(prompts, **options):
     """Each prompt as an outcome of its own, all at once. Gives the calls or their errors, and the meter."""
 
     async def work(meter):
-        results = await asyncio.gather(*(meter.tab().ask(p) for p in prompts), return_exceptions=True)
+        results = await asyncio.gather(*(CaseCalls(meter).ask(p) for p in prompts), return_exceptions=True)
         return results, meter
 
     results, meter = with_meter(work, **options)
@@ -43,7 +44,7 @@ def ask_all(prompts, **options):
 
 
 def ask(*arguments, meter=(), **options):
-    return with_meter(lambda open: open.tab().ask(prompt(*arguments, **options)), **dict(meter))
+    return with_meter(lambda open: CaseCalls(open).ask(prompt(*arguments, **options)), **dict(meter))
 
 
 def through_gateway(agent, models=None, **options):
@@ -51,9 +52,9 @@ def through_gateway(agent, models=None, **options):
 
     async def work(meter):
         async with Gateway(meter) as gateway:
-            tab = meter.tab()
-            with gateway.admit(tab, models) as entry:
-                return await asyncio.to_thread(agent, entry.env), tab.calls, entry.problem
+            calls = CaseCalls(meter)
+            with gateway.admit(calls, models) as entry:
+                return await asyncio.to_thread(agent, entry.env), calls.made, entry.problem
 
     return with_meter(work, **options)
 

@@ -4,11 +4,12 @@ import asyncio
 from pathlib import Path
 from textwrap import dedent
 
+from ctxopt.agents.loading import load_agent
 from ctxopt.core.case import Case
 from ctxopt.core.selection import choose
-from ctxopt.runners.agent import load_agent
-from ctxopt.runners.options import Options
-from ctxopt.runners.session import open_session
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.session import open_session
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.suite.settings import Settings
 
 # A client that imports in no time.
@@ -39,7 +40,7 @@ def in_session(work, target="agent.py:run", timeout=60, **options):
 
 async def run_case(session, input=(), **picks):
     selection = choose(session.snapshot.sites, picks)
-    return await session.runner.run(selection, Case("case", dict(input)), session.meter.tab())
+    return await session.evaluator.runner.run(selection, Case("case", dict(input)), CaseCalls(session.meter))
 
 
 def outcomes(*steps, **options):

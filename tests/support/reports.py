@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from ctxopt.jobs import record
+from ctxopt.report import records
 from ctxopt.store.store import Store
 from support.shop import TUNED, case, ctxopt
 
@@ -38,7 +38,7 @@ def write_cases(cases):
 
 def latest():
     with Store(Path(".ctxopt").absolute()) as store:
-        return record.load(store)
+        return records.load(store)
 
 
 def regress_with_markup(server):

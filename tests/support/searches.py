@@ -1,4 +1,4 @@
-"""A scripted agent behind `core.seams.Evaluator`, for searching without a source file or a server.
+"""A scripted agent behind `core.protocols.Evaluator`, for searching without a source file or a server.
 
 agent = Agent(sites(notes="none full*"), lambda picks, case: picks["notes"] == "full")
 """
@@ -12,9 +12,9 @@ from ctxopt.core.calls import Call, Caps, Spending
 from ctxopt.core.case import Case
 from ctxopt.core.errors import AgentFailure, CapReached, OutsideError
 from ctxopt.core.outcome import Outcome
-from ctxopt.core.seams import Preview
-from ctxopt.tuning import search as tuning
-from ctxopt.tuning.options import SearchOptions
+from ctxopt.core.protocols import Preview
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.search import Search
 from ctxopt_parser.sites import Candidate, Site
 
 
@@ -57,15 +57,18 @@ class Agent:
         self.in_flight, self.company = 0, []  # how many were in flight as each run began
         self.spending = Spending()
 
-    def search(self, suite, calls=2000, usd=None, progress=None, **options):
+    def search(self, suite, calls=2000, usd=None, progress=lambda _: None, **options):
         self._begin(calls, usd)
-        given = {"options": SearchOptions(**options), "journal": self.journal, "progress": progress}
-        return asyncio.run(tuning.search(self.sites, suite, self, **given))
+
+        async def run():
+            given = self.sites, suite, self, SearchOptions(**options), self.journal
+            return await (await Search.plan(*given, progress=progress)).run()
+
+        return asyncio.run(run())
 
     def plan(self, suite, calls=2000, usd=None, **options):
         self._begin(calls, usd)
-        given = {"options": SearchOptions(**options), "journal": self.journal}
-        return asyncio.run(tuning.plan(self.sites, suite, self, **given))
+        return asyncio.run(Search.plan(self.sites, suite, self, SearchOptions(**options), self.journal))
 
     def _begin(self, calls, usd):
         self.caps, self.held = Caps(calls, usd), (0, 0.0)
@@ -89,7 +92,8 @@ class Agent:
         self.spending.sent += 1
         self.spending.usd += price
 
-    async def run(self, selection, case, repeat=0):
+    async def run(self, variant, case, repeat=0):
+        selection = variant.selection
         key, about = self._key(selection, case, repeat), (case.id, dict(selection), repeat)
         try:
             score = float(self.score(selection, case.input["number"]))
@@ -109,7 +113,8 @@ class Agent:
         call = Call(key, "model", "", "", "", self.tokens(selection), usd=self.usd)
         return Outcome(*about, calls=(call,), score=score)
 
-    async def preview(self, selection, case, repeat=0):
+    async def preview(self, variant, case, repeat=0):
+        selection = variant.selection
         key = self._key(selection, case, repeat)
         unpaid = int(key not in self.bought)
         return Preview((key,), 1, unpaid, self.tokens(selection), 0, self.usd and self.usd * unpaid)

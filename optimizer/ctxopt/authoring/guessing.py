@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from ctxopt.agents.loading import agentscript_program
 from ctxopt.authoring.candidates import SMALLEST, measured
 from ctxopt.core.errors import AgentFailure
 from ctxopt.core.jsontext import Json
 from ctxopt.core.snapshot import Snapshot
-from ctxopt.runners.agent import agentscript_program
 from ctxopt.runtime.expressions import peek
 from ctxopt.runtime.interpreter import imported
 from ctxopt.runtime.scopes import Frame, Scope, characters

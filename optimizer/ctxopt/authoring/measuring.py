@@ -4,24 +4,28 @@ A case is first rehearsed: a reply that is not in the store is made up, and a va
 touched is doubtful. Only then are a few cases run for real. They are baseline runs, which a search reuses.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ctxopt.agents.loading import agentscript_program
 from ctxopt.authoring.reading import FirstMissingReply, Key, Reading
 from ctxopt.core.calls import Call
 from ctxopt.core.case import Case
 from ctxopt.core.errors import CapReached, InputError, OutsideError
 from ctxopt.core.jsontext import Json, parse
-from ctxopt.jobs.watcher import Watcher
-from ctxopt.runners.interpreted import InterpretedRunner
-from ctxopt.runners.session import Session
+from ctxopt.core.outcome import Outcome
+from ctxopt.core.variant import Variant
+from ctxopt.experiment.case_pool import CasePool
+from ctxopt.experiment.progress import ProgressListener
+from ctxopt.experiment.session import Session
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt_parser.agentscript import tree
 
 MOST_CASES = 200
 MOST_PAID = 12
+_BASELINE = Variant({})  # a site that is not named keeps its pick
 
 
 @dataclass(slots=True)
@@ -35,10 +39,14 @@ class Measures:
 
 
 class Measurer:
-    def __init__(self, session: Session, fixed: Collection[Key], watcher: Watcher) -> None:
-        assert isinstance(session.runner, InterpretedRunner)
-        self._runner, self._meter, self._estimate = session.runner, session.meter, session.options.estimate
-        self._fixed, self._watcher = fixed, watcher
+    def __init__(self, session: Session, fixed: Collection[Key], listener: ProgressListener) -> None:
+        self._evaluator, self._meter, self._estimate = (
+            session.evaluator,
+            session.meter,
+            session.options.estimate,
+        )
+        self._program = agentscript_program(session.snapshot)
+        self._fixed, self._listener = fixed, listener
         self._readings: dict[str, Reading] = {}
         self._found = Measures()
 
@@ -47,27 +55,30 @@ class Measurer:
         sample, readings = _spread(cases, MOST_CASES), self._readings
         await self._each(sample, self._rehearse)
         reached = {key for reading in readings.values() for key in reading.reached}
-        calls = sum(isinstance(node, tree.Generate) for node in tree.walk(*self._runner.program.agents))
+        calls = sum(isinstance(node, tree.Generate) for node in tree.walk(*self._program.agents))
         hidden = calls > 1 and not reached >= wanted  # a real reply might lead to the others
         # Always the same few, so that a second `propose` learns nothing that the first did not.
         owed = [case for case in _spread(sample, MOST_PAID) if readings[case.id].made_up]
         owed = [case for case in owed if hidden or readings[case.id].doubtful & wanted]
         if self._estimate:
-            self._found.unpaid = [c for case in owed for c in readings[case.id].tab.calls if not c.reused]
+            self._found.unpaid = [c for case in owed for c in readings[case.id].calls.made if not c.reused]
         elif owed:
-            self._watcher.announce(
+            self._listener.announce(
                 [f"Some values hang on the model's replies: running {len(owed)} of the cases."]
             )
             await self._each(owed, self._buy)
         return self._merged([readings[case.id] for case in sample])
 
     async def _each(self, cases: Sequence[Case], read: Callable[[Case], Awaitable[Reading]]) -> None:
-        slots = self._meter.slots
-        for start in range(0, len(cases), slots):
-            batch = cases[start : start + slots]
-            done = await asyncio.gather(*map(read, batch))
-            self._readings |= {case.id: reading for case, reading in zip(batch, done, strict=True)}
-            self._watcher.advance("measure", start + len(batch), len(cases), self._meter.spending)
+        async def run(variant: Variant, case: Case, repeat: int) -> Outcome:
+            self._readings[case.id] = await read(case)
+            return self._readings[case.id].outcome
+
+        # A failure may be a made-up reply's doing, so there is no guard.
+        await CasePool[str](self._evaluator, None, run=run).run_all(
+            ((case.id, _BASELINE, [case]) for case in cases),
+            self._listener.counter("measure", len(cases), self._meter.spending),
+        )
 
     async def _rehearse(self, case: Case) -> Reading:
         reading = await self._run(case, dry=True, offline=True)
@@ -95,11 +106,11 @@ class Measurer:
         return reading
 
     async def _run(self, case: Case, *, dry: bool, offline: bool) -> Reading:
-        reading = Reading(self._meter.tab(dry=dry), self._fixed, dry=dry, stop=not offline)
+        reading = Reading(CaseCalls(self._meter, dry=dry), self._fixed, dry=dry, stop=not offline)
         try:
             with suppress(FirstMissingReply):
-                reading.outcome = await self._runner.run(
-                    {}, case, reading.tab, offline=offline, observer=reading
+                reading.outcome = await self._evaluator.observe(
+                    _BASELINE, case, reading, reading.calls, offline=offline
                 )
         except InputError:
             if not reading.made_up:  # else it may be the made-up reply that no stand-in fits

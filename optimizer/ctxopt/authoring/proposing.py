@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ctxopt.agents.loading import agentscript_program, load_agent, split_target
 from ctxopt.authoring import candidates
 from ctxopt.authoring.guessing import Guesser
 from ctxopt.authoring.measuring import Measurer, Measures
@@ -11,10 +12,9 @@ from ctxopt.core.calls import Spending
 from ctxopt.core.errors import InputError
 from ctxopt.core.jsontext import Json, compact
 from ctxopt.core.snapshot import Snapshot
-from ctxopt.jobs.watcher import Watcher
-from ctxopt.runners.agent import agentscript_program, load_agent, split_target
-from ctxopt.runners.options import Options
-from ctxopt.runners.session import load, open_session
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.progress import ProgressListener
+from ctxopt.experiment.session import load, open_session
 from ctxopt.runtime.clipping import clip
 from ctxopt.runtime.scopes import characters
 from ctxopt_parser.agentscript import tree
@@ -37,7 +37,9 @@ class Proposal:
     warnings: list[str] = field(default_factory=list)
 
 
-async def propose(target: str, fixtures: Path | None, options: Options, watcher: Watcher) -> Proposal:
+async def propose(
+    target: str, fixtures: Path | None, options: Options, listener: ProgressListener
+) -> Proposal:
     """Nothing is written."""
     if split_target(target)[0].suffix == ".py":
         raise InputError(
@@ -58,7 +60,7 @@ async def propose(target: str, fixtures: Path | None, options: Options, watcher:
         # Values can be watched in the interpreter alone.
         settings, options = replace(suite.settings, runner=None), replace(options, cluster=None)
         async with open_session(snapshot, settings, options) as session:
-            measurer = Measurer(session, fixed, watcher)
+            measurer = Measurer(session, fixed, listener)
             proposal.measures = await measurer.measure(suite.cases, {id(use.node) for use in uses})
             proposal.spending = session.meter.spending
         proposal.warnings += [*session.meter.warnings, *_failures(proposal.measures)]

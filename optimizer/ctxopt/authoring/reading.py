@@ -9,7 +9,7 @@ from typing import TypeAlias
 from ctxopt.core.errors import AgentFailure
 from ctxopt.core.jsontext import Json, TooLarge, compact
 from ctxopt.core.outcome import Outcome
-from ctxopt.models.tab import PLACEHOLDER, Tab
+from ctxopt.models.case_calls import PLACEHOLDER, CaseCalls
 from ctxopt.runtime.expressions import peek
 from ctxopt.runtime.observer import Generation, Observer, Peek
 from ctxopt.runtime.scopes import Declaration, Scope
@@ -27,8 +27,8 @@ class FirstMissingReply(Exception):
 class Reading(Observer):
     """One run of one case. The values of the `fixed` ones are known already, and are not kept."""
 
-    def __init__(self, tab: Tab, fixed: Collection[Key], *, dry: bool, stop: bool = False) -> None:
-        self.tab, self._fixed, self._dry, self._stop = tab, fixed, dry, stop
+    def __init__(self, calls: CaseCalls, fixed: Collection[Key], *, dry: bool, stop: bool = False) -> None:
+        self.calls, self._fixed, self._dry, self._stop = calls, fixed, dry, stop
         self.reached: set[Key] = set()
         self.texts: dict[Key, set[str]] = defaultdict(set)  # of the values, as JSON
         self.doubtful: set[Key] = set()
@@ -38,7 +38,7 @@ class Reading(Observer):
 
     @property
     def made_up(self) -> bool:
-        return self._dry and not all(call.reused for call in self.tab.calls)
+        return self._dry and not all(call.reused for call in self.calls.made)
 
     def generated(self, generation: Generation, result: Json) -> None:
         if self._stop and self.made_up:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+from ctxopt.agents.checking import read_programs
+from ctxopt.agents.loading import agentscript_program, load_agent
 from ctxopt.authoring import agentscript_shapes, first_suite, python_shapes
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, replace_files, shown
-from ctxopt.jobs.checking import read_programs
 from ctxopt.models.address import parse_uri
-from ctxopt.runners.agent import agentscript_program, load_agent
 from ctxopt.suite.loading import SUFFIXES, suite_path
 from ctxopt.suite.settings import FILE_NAMES
 
@@ -35,7 +35,7 @@ def start(target: str | None, fixtures: Path, model: str | None) -> Start:
     if entry.suffix == ".as" and not entry.exists() and not entry.is_symlink():
         return _new_agent(entry, absolute(fixtures), model)
     snapshot = load_agent(target)
-    python = snapshot.language == "python"
+    python = not snapshot.interpreted
     needs_sites = not snapshot.sites
     if _case_files(present := suite_path(fixtures, snapshot.entry.stem)):
         return Start(target, present, (), needs_sites=needs_sites, python=python)

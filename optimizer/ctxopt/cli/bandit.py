@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctxopt.agents import rewriting
+from ctxopt.agents.loading import read_agent, require_valid
 from ctxopt.cli.options import AsJson
 from ctxopt.core import jsontext
 from ctxopt.core.errors import InputError
@@ -14,8 +16,6 @@ from ctxopt.core.files import absolute, current, replace_files, shown
 from ctxopt.core.selection import changes
 from ctxopt.core.wording import count
 from ctxopt.report.console import say, say_exactly, say_json, tell, warn
-from ctxopt.runners import rewriting
-from ctxopt.runners.agent import read_agent, require_valid
 
 if TYPE_CHECKING:
     from ctxopt.bandit.status import KindStatus, Status
@@ -199,7 +199,7 @@ def _move_markers(kind: "KindStatus", agent: str, *, diff: bool, accept: bool) -
     if not changed:
         tell("No marker moves.")
     elif not diff:
-        rewriting.write_sources(snapshot, changed)
+        rewriting.write(snapshot, changed)
         tell(f"Selected {', '.join(changes(snapshot.sites, selection))}.")
     say_exactly(rewriting.diff(snapshot.sources, changed))
 

@@ -10,8 +10,8 @@ from ctxopt.cli.options import AsJson, State
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, shown
 from ctxopt.core.wording import count
+from ctxopt.experiment.options import STATE
 from ctxopt.report.console import say, say_json
-from ctxopt.runners.options import STATE
 
 if TYPE_CHECKING:
     from ctxopt.store.store import Store

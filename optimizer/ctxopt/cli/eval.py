@@ -18,7 +18,7 @@ from ctxopt.cli.options import (
     typed_command,
 )
 from ctxopt.core.errors import CapReached, OutsideError
-from ctxopt.runners.options import Options
+from ctxopt.experiment.options import Options
 
 
 @calls_models
@@ -49,8 +49,9 @@ def evaluate(
     """Score one selection on every case."""
     import asyncio
 
-    from ctxopt.jobs import evaluating
-    from ctxopt.jobs.gates import Gates
+    from ctxopt.evaluating import whole_suite
+    from ctxopt.evaluating.gates import Gates
+    from ctxopt.experiment.measures import Estimate
     from ctxopt.report import eval_screen, output
     from ctxopt.report.console import say_json, warn
     from ctxopt.report.documents import eval_document
@@ -61,7 +62,7 @@ def evaluate(
     gates = Gates(min_score=min_score, min_pass=min_pass, against=against)
     with ProgressDisplay() as display:
         found = asyncio.run(
-            evaluating.evaluate(
+            whole_suite.evaluate(
                 agent,
                 fixtures,
                 replace(options, cluster=cluster),
@@ -70,11 +71,11 @@ def evaluate(
                 other_models=compare or (),
                 repeats=repeats,
                 command=typed_command(),
-                watcher=display,
+                listener=display,
             )
         )
-    if isinstance(found, evaluating.Estimate):
-        show_estimate(found.calls, found.prompt_tokens, found.output_tokens, found.usd, as_json=as_json)
+    if isinstance(found, Estimate):
+        show_estimate(found, as_json=as_json)
         return
     warn(found.about.warnings)
     if as_json:

@@ -8,7 +8,7 @@ import typer
 
 from ctxopt.cli.options import Agent, AsJson, Fixtures, Select, calls_models, choices
 from ctxopt.core.errors import CapReached
-from ctxopt.runners.options import Options
+from ctxopt.experiment.options import Options
 
 
 @calls_models
@@ -55,7 +55,7 @@ def explain(
                 choices=choices(select),
                 probe=probe,
                 events=events,
-                watcher=display,
+                listener=display,
             )
         )
     warn(found.warnings)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ctxopt.agents.rewriting import flat_sources
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, shown
 from ctxopt.core.wording import count
@@ -31,20 +32,20 @@ def flatten(
 
     One file that needs no other is printed. With no PATH, the tree goes to dist/.
     """
-    from ctxopt.jobs import release, release_tree
+    from ctxopt.release import building, output_folder
 
     if in_place and (output or include):
         raise InputError("--in-place writes no tree, so it goes with neither -o nor --include.")
-    agents = release.read_agents(paths or [Path()])
+    agents = building.read_agents(paths or [Path()])
     if in_place:
-        changed = release.in_place(agents, write=not check)
+        changed = building.in_place(agents, write=not check)
         _list("not flat" if check else "flattened", changed)
         raise typer.Exit(1 if check and changed else 0)
     folder = absolute(output or "dist")
-    built = release.build(agents, folder, include or ())
+    built = building.build(agents, folder, include or ())
     warn(dict.fromkeys(built.notes))
     if check:
-        stale = release_tree.stale(built, folder, whole=not paths)
+        stale = output_folder.stale(built, folder, whole=not paths)
         _list("stale", stale)
         tell(f"{shown(folder)} is {'stale: flatten again without --check' if stale else 'up to date'}.")
         raise typer.Exit(1 if stale else 0)
@@ -54,10 +55,10 @@ def flatten(
                 f"The release is {len(built.files)} files ({', '.join(built.files)}), so it cannot be "
                 "printed. Give -o DIR to write them, or --in-place."
             )
-        [source] = release.flat_sources(agents[0]).values()
+        [source] = flat_sources(agents[0]).values()
         say_exactly(source)
         return
-    removed = release_tree.write(built, folder, whole=not paths)
+    removed = output_folder.write(built, folder, whole=not paths)
     _list("flattened", [folder / name for name in built.files if name in built.flattened])
     _list("copied", [folder / name for name in built.files if name not in built.flattened])
     _list("removed", removed)

@@ -12,7 +12,8 @@ from typing import Annotated, Any
 import typer
 
 from ctxopt.core.errors import InputError
-from ctxopt.runners.options import STATE, Options
+from ctxopt.experiment.options import STATE, Options
+from ctxopt.report.console import warn
 
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help="FILE.as, or FILE.py:FUNCTION.")]
 Fixtures = Annotated[Path, typer.Option(metavar="PATH", help="A file of cases, or a folder of them.")]
@@ -96,6 +97,15 @@ def choices(pairs: list[str] | None) -> dict[str, str]:
         if found.setdefault(site, name) != name:
             raise InputError(f"{site!r} is given both {found[site]!r} and {name!r}. Choose one.")
     return found
+
+
+def share_of(margin: float) -> float:
+    """--margin, from points to a share of the score."""
+    if 0 < margin < 1:
+        warn(
+            [f"--margin counts points out of 100. For {margin:.0%}, write {margin * 100:g}, not {margin:g}."]
+        )
+    return margin / 100
 
 
 def typed_command() -> str:

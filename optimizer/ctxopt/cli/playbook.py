@@ -18,19 +18,19 @@ from ctxopt.cli.options import (
     Select,
     calls_models,
     choices,
+    share_of,
     typed_command,
 )
 from ctxopt.core.errors import InputError
+from ctxopt.experiment.options import Options
 from ctxopt.playbook.options import EMBEDDER, NO_EMBEDDER, LearnOptions
-from ctxopt.runners.options import Options
-from ctxopt.tuning.options import SearchOptions
+from ctxopt.searching.options import SearchOptions
 
 if TYPE_CHECKING:
-    from ctxopt.jobs.evaluating import Estimate
+    from ctxopt.experiment.measures import Estimate
     from ctxopt.playbook.result import PlaybookRecord
-    from ctxopt.tuning.result import Plan
 
-    _Job = Callable[..., Coroutine[Any, Any, PlaybookRecord | Estimate | Plan]]
+    _Job = Callable[..., Coroutine[Any, Any, PlaybookRecord | Estimate]]
 
 app = typer.Typer(help="Learn a playbook of advice from an agent's own runs.", no_args_is_help=True)
 
@@ -97,10 +97,10 @@ def learn(
         batch=batch,
         validation=validation,
         holdout=holdout,
-        margin=margin / 100,
+        margin=share_of(margin),
     )
     job = partial(learning.learn, agent, fixtures, playbook, options, settings, choices=choices(select))
-    _carry_out(job, settings.margin, diff=diff, accept=accept, as_json=as_json)
+    _carry_out(job, diff=diff, accept=accept, as_json=as_json)
 
 
 @app.command()
@@ -123,28 +123,25 @@ def prune(
     """Measure what each bullet does, and remove those that do not pay. With no cap: 2,000 calls."""
     from ctxopt.playbook import pruning
 
-    settings = SearchOptions(holdout=holdout, seed=seed, margin=margin / 100, repeats=repeats)
+    settings = SearchOptions(holdout=holdout, seed=seed, margin=share_of(margin), repeats=repeats)
     job = partial(pruning.prune, agent, fixtures, playbook, options, settings, choices=choices(select))
-    _carry_out(job, settings.margin, diff=diff, accept=accept, as_json=as_json)
+    _carry_out(job, diff=diff, accept=accept, as_json=as_json)
 
 
-def _carry_out(job: "_Job", margin: float, *, diff: bool, accept: bool, as_json: bool) -> None:
+def _carry_out(job: "_Job", *, diff: bool, accept: bool, as_json: bool) -> None:
     import asyncio
 
     from ctxopt.playbook.result import PlaybookRecord
     from ctxopt.report import playbook_screen
     from ctxopt.report.console import say_json, warn
+    from ctxopt.report.documents import playbook_document
     from ctxopt.report.estimate import show_estimate
-    from ctxopt.report.playbook_document import playbook_document
     from ctxopt.report.progress import ProgressDisplay
 
-    if 0 < margin < 0.01:
-        warn([f"--margin counts points out of 100. For {margin * 100:.0%}, write {margin * 100**2:g}."])
     with ProgressDisplay() as display:
-        found = asyncio.run(job(write=not diff, accept=accept, command=typed_command(), watcher=display))
+        found = asyncio.run(job(write=not diff, accept=accept, command=typed_command(), listener=display))
     if not isinstance(found, PlaybookRecord):
-        amounts = found.calls, found.prompt_tokens, found.output_tokens, found.usd
-        show_estimate(*amounts, as_json=as_json, notes=getattr(found, "notes", ()))
+        show_estimate(found, as_json=as_json)
         return
     warn(found.about.warnings)
     if as_json:

@@ -8,8 +8,8 @@ import typer
 
 from ctxopt.cli.options import calls_models
 from ctxopt.core.wording import count
+from ctxopt.experiment.options import Options
 from ctxopt.report.console import describe, say_exactly, tell, warn
-from ctxopt.runners.options import Options
 
 if TYPE_CHECKING:
     from ctxopt.authoring.proposing import Proposal
@@ -30,10 +30,11 @@ def propose(
     """Turn plain `use` lines into sites. The agent's prompts stay the same."""
     import asyncio
 
+    from ctxopt.agents import rewriting
     from ctxopt.authoring import proposing
+    from ctxopt.experiment.measures import Estimate
     from ctxopt.report.estimate import show_estimate
     from ctxopt.report.progress import ProgressDisplay
-    from ctxopt.runners import rewriting
 
     with ProgressDisplay() as display:
         proposal = asyncio.run(proposing.propose(agent, fixtures, options, display))
@@ -41,8 +42,10 @@ def propose(
         calls = proposal.measures.unpaid if proposal.measures else []
         prices = [call.usd for call in calls if call.usd is not None]
         tokens = sum(call.prompt_tokens for call in calls), sum(call.output_tokens for call in calls)
-        notes = [_UNREAD] if proposal.measures and proposal.measures.unsure else []
-        show_estimate(len(calls), *tokens, sum(prices) if len(prices) == len(calls) else None, notes=notes)
+        notes = (_UNREAD,) if proposal.measures and proposal.measures.unsure else ()
+        show_estimate(
+            Estimate(len(calls), *tokens, sum(prices) if len(prices) == len(calls) else None, notes)
+        )
         return
     for finding in proposal.findings:
         tell(describe(finding))
@@ -51,7 +54,7 @@ def propose(
         tell("Nothing to propose: no plain `use` can become a site, and existing sites are left as they are.")
         return
     if not diff:
-        rewriting.write_sources(proposal.snapshot, proposal.changed)
+        rewriting.write(proposal.snapshot, proposal.changed)
     say_exactly(rewriting.diff(proposal.snapshot.sources, proposal.changed))
     _sum_up(proposal, "Would add" if diff else "Added")
     if not diff:

@@ -9,11 +9,11 @@ import typer
 from ctxopt.cli.options import State
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, shown
+from ctxopt.experiment.options import STATE
 from ctxopt.report.console import safe, say_exactly, tell
-from ctxopt.runners.options import STATE
 
 if TYPE_CHECKING:
-    from ctxopt.jobs.record import EvalRecord, SearchRecord
+    from ctxopt.report.records import AnyRecord
 
 
 class Format(StrEnum):
@@ -40,9 +40,8 @@ def report(
     ] = None,
     state: State = STATE,
 ) -> None:
-    """Show a search or an eval to a reviewer. Calls no model."""
-    from ctxopt.jobs import record
-    from ctxopt.report import output
+    """Show a search, an eval or a playbook run to a reviewer. Calls no model."""
+    from ctxopt.report import output, records
     from ctxopt.store.database import FILE
     from ctxopt.store.store import Store
 
@@ -52,7 +51,7 @@ def report(
             "or give that run's folder with --state."
         )
     with Store(absolute(state)) as store:
-        found = record.load(store, run)
+        found = records.load(store, run)
     text = _written(found, kind or _SUFFIXES.get(file.suffix.lower() if file else "", Format.MD))
     if file is None or file == Path("-"):
         say_exactly(text)
@@ -61,7 +60,7 @@ def report(
         tell(f"Wrote {file}, the report of run {found.about.run}.")
 
 
-def _written(found: "SearchRecord | EvalRecord", kind: Format) -> str:
+def _written(found: "AnyRecord", kind: Format) -> str:
     from ctxopt.core.jsontext import pretty
     from ctxopt.report import documents, markdown, outline, page, spreadsheet
 

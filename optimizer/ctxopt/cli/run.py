@@ -9,7 +9,7 @@ import typer
 from ctxopt.cli.options import Agent, Select, calls_models, choices
 from ctxopt.core import jsontext
 from ctxopt.core.errors import InputError
-from ctxopt.runners.options import Options
+from ctxopt.experiment.options import Options
 
 
 @calls_models
@@ -40,13 +40,13 @@ def run(
     """Run an agent on one input, with real tools and memory, and print its result as JSON."""
     import asyncio
 
+    from ctxopt.agents.loading import load_agent
     from ctxopt.core.files import replace_files
-    from ctxopt.jobs import running
+    from ctxopt.evaluating import single_input
     from ctxopt.report import figures
     from ctxopt.report.console import say_json, tell, warn
     from ctxopt.report.estimate import show_estimate
     from ctxopt.report.trace import describe_trace
-    from ctxopt.runners.agent import load_agent
 
     if mock and dry_run:
         raise InputError("Give --mock or --dry-run, not both.")
@@ -54,7 +54,7 @@ def run(
     if trace_file and trace_file.resolve() in {p.resolve() for p in (*snapshot.sources, *snapshot.files)}:
         raise InputError(f"--trace-file {trace_file} is a part of the agent. Name another file.")
     ran = asyncio.run(
-        running.run(
+        single_input.run(
             snapshot,
             _read_input(text, input_file),
             options,
@@ -65,8 +65,8 @@ def run(
             debug=tell,
         )
     )
-    if not isinstance(ran, running.Ran):
-        show_estimate(ran.unpaid, ran.prompt_tokens, ran.output_tokens, ran.usd)
+    if not isinstance(ran, single_input.Ran):
+        show_estimate(ran)
         return
     warn(ran.warnings)
     if trace:

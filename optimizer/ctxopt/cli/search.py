@@ -16,11 +16,12 @@ from ctxopt.cli.options import (
     Repeats,
     Seed,
     calls_models,
+    share_of,
     typed_command,
 )
 from ctxopt.core.errors import InputError
-from ctxopt.runners.options import STATE, Options
-from ctxopt.tuning.options import SAMPLERS, SearchOptions
+from ctxopt.experiment.options import STATE, Options
+from ctxopt.searching.options import SAMPLERS, SearchOptions
 
 _USUAL = SearchOptions()
 
@@ -54,30 +55,26 @@ def search(
     """Find the best selection, and write it if it wins on held-out cases. With no cap: 2,000 calls."""
     import asyncio
 
-    from ctxopt.jobs import searching
+    from ctxopt.experiment.measures import Estimate
     from ctxopt.report import search_screen
     from ctxopt.report.console import say_json, warn
     from ctxopt.report.documents import search_document
     from ctxopt.report.estimate import show_estimate
     from ctxopt.report.progress import ProgressDisplay
-    from ctxopt.tuning.result import Plan
-    from ctxopt.tuning.study import export
+    from ctxopt.searching import command
+    from ctxopt.searching.samplers.study import export
 
-    if 0 < margin < 1:
-        warn(
-            [f"--margin counts points out of 100. For {margin:.0%}, write {margin * 100:g}, not {margin:g}."]
-        )
     settings = SearchOptions(
         holdout=holdout,
         seed=seed,
         sampler=sampler,
-        margin=margin / 100,
+        margin=share_of(margin),
         repeats=repeats,
         max_tokens=max_tokens,
     )
     with ProgressDisplay() as display:
         found = asyncio.run(
-            searching.search(
+            command.search(
                 agent,
                 fixtures,
                 replace(options, cluster=cluster),
@@ -85,18 +82,11 @@ def search(
                 write=not diff,
                 accept=accept,
                 command=typed_command(),
-                watcher=display,
+                listener=display,
             )
         )
-    if isinstance(found, Plan):
-        show_estimate(
-            found.calls,
-            found.prompt_tokens,
-            found.output_tokens,
-            found.usd,
-            as_json=as_json,
-            notes=found.notes,
-        )
+    if isinstance(found, Estimate):
+        show_estimate(found, as_json=as_json)
         return
     warn(found.about.warnings)
     if as_json:

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
+from ctxopt.agents import rewriting
+from ctxopt.agents.checking import check_all
+from ctxopt.agents.loading import read_agent, require_valid
 from ctxopt.cli.options import Agent, AsJson, Diff, choices
 from ctxopt.core.files import shown
 from ctxopt.core.selection import changes, choose
 from ctxopt.core.wording import count
-from ctxopt.jobs.checking import check_all
 from ctxopt.report.console import describe, say, say_exactly, say_json, tell
 from ctxopt.report.site_list import show_sites, sites_document
-from ctxopt.runners import rewriting
-from ctxopt.runners.agent import read_agent, require_valid
 
 
 def check(
@@ -59,6 +59,6 @@ def select(
         tell("Already selected: nothing to change.")
         return
     if not diff:
-        rewriting.write_sources(snapshot, changed)
+        rewriting.write(snapshot, changed)
         tell(f"Selected {', '.join(changes(snapshot.sites, selection))}.")
     say_exactly(rewriting.diff(snapshot.sources, changed))

@@ -22,3 +22,8 @@ class Snapshot:
     agent: str | None = None  # an entry point other than the main one
     function: str | None = None
     warnings: tuple[str, ...] = ()  # what `check` would warn of
+
+    @property
+    def interpreted(self) -> bool:
+        """Whether ctxopt can run it itself, and so knows its imports and can trace it or mock its tools."""
+        return self.language == "agentscript"

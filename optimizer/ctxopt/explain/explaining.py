@@ -1,6 +1,5 @@
 """`ctxopt explain`: run a suite under one selection, and say why each failing case failed."""
 
-import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,23 +7,27 @@ from pathlib import Path
 
 from ctxopt.core.calls import Spending
 from ctxopt.core.case import Case
-from ctxopt.core.errors import AgentFailure, CapReached, InputError, OutsideError
+from ctxopt.core.errors import AgentFailure, InputError
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import choose
+from ctxopt.core.variant import Variant
+from ctxopt.experiment import split
+from ctxopt.experiment.case_pool import CasePool
+from ctxopt.experiment.failure_guard import FailureGuard
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.progress import ProgressListener
+from ctxopt.experiment.session import Session, load, open_session
 from ctxopt.explain import outside, rivals
 from ctxopt.explain.diagnosis import diagnose
 from ctxopt.explain.events import EventLog, LoggingFollower
 from ctxopt.explain.facts import Fact, prepare
 from ctxopt.explain.follower import Follower
 from ctxopt.explain.trail import Finding, Operation, Origin, Trail
-from ctxopt.jobs.evaluating import SAME_FAILURES
-from ctxopt.jobs.watcher import Watcher
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.runners.interpreted import InterpretedRunner
-from ctxopt.runners.options import Options
-from ctxopt.runners.session import Session, load, open_session
-from ctxopt.tuning import split
+from ctxopt.runners.runner import ShowsCandidates
 from ctxopt_parser.sites import Site
 
 
@@ -65,7 +68,7 @@ async def explain(
     choices: Mapping[str, str],
     probe: bool = False,
     events: Path | None = None,
-    watcher: Watcher,
+    listener: ProgressListener,
 ) -> Explanation:
     """`events` is where the caller will write them."""
     snapshot, suite = load(target, fixtures)
@@ -74,38 +77,25 @@ async def explain(
     selection = choose(snapshot.sites, choices)
     identity = [suite.digest, selection, probe]
     async with open_session(snapshot, suite.settings, options, kind="explain", identity=identity) as session:
-        explainer = _Explainer(session, selection, probe, events is not None)
-        done: dict[str, Explained] = {}
-        order = [case for group in split.groups(suite.cases) for case in group.cases]
-        waiting = iter(order)
-
-        async def work() -> None:
-            for case in waiting:
-                with suppress(CapReached):  # the other cases may be in the store
-                    done[case.id] = await explainer.explain(case)
-                watcher.advance("explain", len(done), len(suite.cases), session.meter.spending)
-                explainer.require_working(order[:SAME_FAILURES])
-
-        workers = [asyncio.create_task(work()) for _ in range(session.evaluator.slots)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
-        cases = tuple(done[case.id] for case in suite.cases if case.id in done)
-        if cases and all(case.score is None for case in cases):
-            raise OutsideError(f"No case was scored. {cases[0].findings[0].reason}")
+        explainer, guard = _Explainer(session, probe, events is not None), FailureGuard()
+        evaluator, order = session.evaluator, split.shuffled(suite.cases)
+        await CasePool[str](evaluator, guard, run=explainer.run).run_all(
+            ((case.id, Variant(selection), [case]) for case in order),
+            listener.counter("explain", len(order), session.meter.spending),
+        )
+        guard.require_working()
+        guard.require_scores()
+        cases = tuple(explainer.done[case.id] for case in suite.cases if case.id in explainer.done)
+        await session.meter.drain()
         if session.run and len(cases) == len(order):
             session.run.finish({"version": 1, "kind": "explain"})
-        evaluator = session.evaluator
         return Explanation(
             sites=snapshot.sites,
             selection=selection,
             cases=cases,
             unrun=len(suite.cases) - len(cases),
             spending=replace(session.meter.spending),
-            metered=explainer.metered,
+            metered=evaluator.metered,
             oldest=evaluator.reused_between[0] if evaluator.reused_between else None,
             versions={model: sorted(versions) for model, versions in evaluator.versions.items()},
             warnings=tuple(session.meter.warnings),
@@ -120,22 +110,21 @@ def _require_apart(events: Path, inputs: list[Path]) -> None:
 
 
 class _Explainer:
-    def __init__(self, session: Session, selection: dict[str, str], probe: bool, events: bool) -> None:
-        self.metered = True
-        self._session, self._selection, self._probe, self._events = session, selection, probe, events
-        self._failures: dict[str, str | None] = {}  # by case
+    def __init__(self, session: Session, probe: bool, events: bool) -> None:
+        self.done: dict[str, Explained] = {}
+        self._session, self._probe, self._events = session, probe, events
         self._stores: list[Origin] | None = None
 
-    async def explain(self, case: Case) -> Explained:
+    async def run(self, variant: Variant, case: Case, repeat: int) -> Outcome:
         session, log = self._session, EventLog(case.id)
-        unscored, trail = await self._run(case, log)
-        outcome = await session.evaluator.score(case, unscored)
-        self._failures[case.id] = outcome.failure
-        self.metered &= outcome.metered
+        unscored, trail = await self._trace(variant, case, log)
+        outcome = await session.evaluator.score(variant, case, unscored)
         findings = []
         if not outcome.passed:
             if not trail.whole and outside.unseen(trail):
-                outside.add_losses(trail, session.snapshot, self._selection, await self._values(case))
+                outside.add_losses(
+                    trail, session.snapshot, variant.selection, await self._values(variant, case)
+                )
             findings = diagnose(trail, replace(unscored, error=outcome.error), await self._memories())
             if findings[0].operation == "model":
                 findings[0] = await rivals.flood(session, case, outcome, findings[0], probe=self._probe)
@@ -145,38 +134,30 @@ class _Explainer:
         findings = [replace(f, reason=mask(f.reason), fix=mask(f.fix), fact=mask(f.fact)) for f in findings]
         log.conclude(findings)
         events = mask(log.events) if self._events else []
-        return Explained(case.id, outcome.score, outcome.passed, outcome.result, tuple(findings), events)
+        self.done[case.id] = Explained(
+            case.id, outcome.score, outcome.passed, outcome.result, tuple(findings), events
+        )
+        return outcome
 
-    def require_working(self, sample: list[Case]) -> None:
-        """A fixed sample, not the first to land: failures need no reply, so they land first."""
-        failures = {self._failures.get(case.id) for case in sample}
-        if len(sample) > 1 and len(failures) == 1 and (failure := failures.pop()):
-            raise InputError(f"The set-up is broken: all {len(sample)} cases run failed alike. {failure}")
-
-    async def _run(self, case: Case, log: EventLog) -> tuple[Outcome, Trail]:
-        session, selection = self._session, self._selection
-        runner, tab = session.runner, session.meter.tab()
+    async def _trace(self, variant: Variant, case: Case, log: EventLog) -> tuple[Outcome, Trail]:
+        snapshot, evaluator = self._session.snapshot, self._session.evaluator
         facts = [Fact(text, case.expected) for text in case.facts]
-        if isinstance(runner, InterpretedRunner):
+        if isinstance(evaluator.runner, InterpretedRunner):
             follower = LoggingFollower(facts, log) if self._events else Follower(facts)
-            return await runner.run(selection, case, tab, observer=follower), follower.trail
-        outcome = await runner.run(selection, case, tab)
-        trail = outside.trail_of(session.snapshot, case, outcome, facts)
-        log.from_outside(trail, session.snapshot.sites, outcome)
+            return await evaluator.observe(variant, case, follower), follower.trail
+        outcome = await evaluator.execute(variant, case)
+        trail = outside.trail_of(snapshot, case, outcome, facts)
+        log.from_outside(trail, snapshot.sites, outcome)
         return outcome, trail
 
-    async def _values(self, case: Case) -> outside.Values:
-        session = self._session
-        if session.snapshot.language == "python":
-            from ctxopt.runners.python.runner import PythonRunner
-
-            if isinstance(session.runner, PythonRunner):
-                return await session.runner.candidate_values(self._selection, case, session.meter.tab())
+    async def _values(self, variant: Variant, case: Case) -> outside.Values:
+        if isinstance(runner := self._session.evaluator.runner, ShowsCandidates):
+            return await runner.candidate_values(variant.selection, case, CaseCalls(self._session.meter))
         return {}
 
     async def _memories(self) -> list[Origin]:
         """Every record that a case starts with. Runs are isolated, so one reading serves them all."""
-        runner = self._session.runner
+        runner = self._session.evaluator.runner
         if self._stores is None and isinstance(runner, InterpretedRunner):
             stores, world = [], runner.toolbox.world()
             for line in runner.program.imports:

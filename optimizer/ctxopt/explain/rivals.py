@@ -10,9 +10,10 @@ from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import short_name
+from ctxopt.core.variant import Variant
+from ctxopt.experiment.session import Session
 from ctxopt.explain.facts import Fact
 from ctxopt.explain.trail import Finding
-from ctxopt.runners.session import Session
 from ctxopt.runtime.prompts import RETRY
 from ctxopt.suite.scoring import judge_calls
 from ctxopt_parser.sites import Site
@@ -73,21 +74,21 @@ async def _rivals(
     for change in islice(_changes(sites, own), max(REPLAYED, singles)):
         selection = own.selection | change
         try:
-            replay = await session.runner.rehearse(selection, case, session.meter.tab(dry=True))
+            replay = await session.evaluator.rehearse(Variant(selection), case)
         except InputError:  # such as a tool call that only this selection makes, and that is not allowed
             continue
         if replay and await _is_stored(session, case, replay):
-            yield await session.evaluator.score(case, replay)
+            yield await session.evaluator.score(Variant(selection), case, replay)
         elif len(change) == 1 and not (replay and _size(replay) >= most):
             unpaid.append(selection)
     for selection in unpaid if buy else ():
-        yield await session.evaluator.run(selection, case)
+        yield await session.evaluator.run(Variant(selection), case)
 
 
 async def _is_stored(session: Session, case: Case, replay: Outcome) -> bool:
     if replay.error or not all(call.reused for call in replay.calls):
         return False
-    preview = await session.evaluator.preview(replay.selection, case) if judge_calls(case) else None
+    preview = await session.evaluator.preview(Variant(replay.selection), case) if judge_calls(case) else None
     return not (preview and preview.unpaid)
 
 

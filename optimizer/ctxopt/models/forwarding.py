@@ -5,20 +5,17 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from ctxopt.core.errors import AgentFailure, InputError
 from ctxopt.core.jsontext import Json
 from ctxopt.models.address import Model, base_url
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.conversation import output_limit, transcript
-from ctxopt.models.tab import Tab
+from ctxopt.models.meter import Meter
 from ctxopt.models.translate_reply import translate_reply
 from ctxopt.models.translate_request import translate_request
 from ctxopt.models.wire import CREDENTIALS, STAND_IN_KEY, Request, format_of
-
-if TYPE_CHECKING:
-    from ctxopt.models.meter import Meter
 
 _OPENAI_PATHS = ("/chat/completions", "/responses", "/embeddings")
 _METERED = {
@@ -57,7 +54,7 @@ class Answer:
 
 
 async def forward(
-    incoming: Incoming, meter: "Meter", tab: Tab, models: Mapping[tuple[str, str], str]
+    incoming: Incoming, meter: Meter, calls: CaseCalls, models: Mapping[tuple[str, str], str]
 ) -> Answer:
     """Raises AgentFailure for a malformed request, and whatever the meter raises."""
     if _LOOK_UPS.fullmatch(f"{incoming.method} {incoming.endpoint}"):
@@ -88,7 +85,7 @@ async def forward(
         request = replace(request, body=json.dumps(sent, separators=(",", ":")).encode())
     system, user = transcript(body)
     limit = 0 if format == "embeddings" else output_limit(sent)
-    _, reply = await tab.exchange(replace(request, system=system, user=user, max_output=limit))
+    _, reply = await calls.exchange(replace(request, system=system, user=user, max_output=limit))
     if reply.status >= 400:
         return Answer(reply.body, reply.status, reply.content_type)
     if translated and reply.failure:

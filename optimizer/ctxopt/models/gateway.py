@@ -1,7 +1,7 @@
 """The gateway: a loopback address that stands in for the providers, so that any client's calls are metered.
 
 async with Gateway(meter) as gateway:
-    with gateway.admit(tab) as entry:
+    with gateway.admit(calls) as entry:
         ...  # run the agent with `entry.env` added to its environment
     if entry.problem:
         raise entry.problem
@@ -18,14 +18,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from ctxopt.core.errors import AgentFailure, CtxoptError, OutsideError
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.forwarding import Answer, Incoming, forward
-from ctxopt.models.tab import Tab
+from ctxopt.models.meter import Meter
 from ctxopt.models.wire import STAND_IN_KEY
 
 if TYPE_CHECKING:
     from aiohttp import web
-
-    from ctxopt.models.meter import Meter
 
 MAX_REQUEST = 64_000_000  # bytes
 
@@ -41,7 +40,7 @@ _ADDRESSES = {
 class _Visit:
     """One outcome's use of a pass. A late reply to one outcome cannot touch the next."""
 
-    tab: Tab
+    calls: CaseCalls
     problem: CtxoptError | None = None
     timed_out: dict[bytes, OutsideError] = field(default_factory=dict)  # by request, until it is answered
     open_calls: int = 0
@@ -64,10 +63,10 @@ class _Visit:
 class Pass:
     """One process's way in. Its token is part of the address, since Ollama's clients send no key."""
 
-    def __init__(self, gateway: "Gateway", tab: Tab, models: Mapping[tuple[str, str], str]) -> None:
+    def __init__(self, gateway: "Gateway", calls: CaseCalls, models: Mapping[tuple[str, str], str]) -> None:
         self.token = secrets.token_hex(16)
         self.models = models
-        self.visit = _Visit(tab)
+        self.visit = _Visit(calls)
         self._gateway = gateway
 
     def __enter__(self) -> Self:
@@ -79,9 +78,9 @@ class Pass:
     def close(self) -> None:
         self._gateway.passes.pop(self.token, None)
 
-    def rebind(self, tab: Tab) -> None:
-        """Charge later calls to `tab`, and start `problem` and `waited` afresh."""
-        self.visit = _Visit(tab)
+    def rebind(self, calls: CaseCalls) -> None:
+        """Charge later calls to `calls`, and start `problem` and `waited` afresh."""
+        self.visit = _Visit(calls)
 
     @property
     def env(self) -> dict[str, str]:
@@ -107,7 +106,7 @@ class Pass:
 class Gateway:
     """It opens its port on first use."""
 
-    def __init__(self, meter: "Meter") -> None:
+    def __init__(self, meter: Meter) -> None:
         self.passes: dict[str, Pass] = {}
         self._meter = meter
         self._socket: socket.socket | None = None
@@ -133,9 +132,9 @@ class Gateway:
             self._started = asyncio.create_task(self._serve(self._socket))
         return f"127.0.0.1:{self._socket.getsockname()[1]}"
 
-    def admit(self, tab: Tab, models: Mapping[tuple[str, str], str] | None = None) -> Pass:
+    def admit(self, calls: CaseCalls, models: Mapping[tuple[str, str], str] | None = None) -> Pass:
         """`models` gives the URI that answers for a (provider, model name), ahead of any --model."""
-        entry = Pass(self, tab, models or {})
+        entry = Pass(self, calls, models or {})
         self.passes[entry.token] = entry
         return entry
 
@@ -183,7 +182,7 @@ class Gateway:
             if visit.problem:  # the outcome is lost, so nothing more is bought for it
                 return _refusal(incoming.provider, 424, str(visit.problem))
             with visit.waiting():
-                answer = await forward(incoming, self._meter, visit.tab, models)
+                answer = await forward(incoming, self._meter, visit.calls, models)
             visit.timed_out.pop(incoming.body, None)
             return answer
         except AgentFailure as failure:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from types import MappingProxyType, TracebackType
 from typing import Self
@@ -10,14 +11,13 @@ from ctxopt.core.calls import Caps, Spending
 from ctxopt.core.errors import Halt, InputError
 from ctxopt.core.jsontext import digest
 from ctxopt.models.address import Model, parse_uri
-from ctxopt.models.budget import Budget
+from ctxopt.models.caps import CapEnforcer
+from ctxopt.models.embedded.weights import Weights
 from ctxopt.models.prices import Prices
+from ctxopt.models.reply_warnings import ReplyWarnings
 from ctxopt.models.sender import Sender
-from ctxopt.models.symptoms import Symptoms
-from ctxopt.models.tab import Tab
-from ctxopt.models.weights import Weights
 from ctxopt.models.wire import Request, estimate_tokens
-from ctxopt.store.arrivals import Arrivals
+from ctxopt.store.batched_commit import BatchedCommit
 from ctxopt.store.reply import Reply
 from ctxopt.store.runs import Run
 from ctxopt.store.store import Store
@@ -62,13 +62,13 @@ class Meter:
         self.sender = sender or Sender(self._concurrency, timeout)
         self._one_engine = sender is None
         self._store, self._run = store, run
-        self._arrivals = Arrivals(store.database)
+        self._commits = BatchedCommit(store.database)
         self._after = 0
         if fresh:
             self._after = store.mark() if run is None or run.fresh_after is None else run.fresh_after
         self._prices = Prices(prices)
-        self._symptoms = Symptoms()
-        self._budget = Budget(caps, self.spending)
+        self._reply_warnings = ReplyWarnings()
+        self._cap_enforcer = CapEnforcer(caps, self.spending)
         self._free_slots = asyncio.Semaphore(self._concurrency)
         self._engine_turn = asyncio.Semaphore(1) if self._one_engine else self._free_slots
         self._purchases: dict[str, _Purchase] = {}
@@ -103,12 +103,15 @@ class Meter:
         known = [*self._models, *self.overrides.values()] if self._one_engine else []
         return 1 if known and all(uri.lower().startswith("local:") for uri in known) else self._concurrency
 
-    def tab(self, repeat: int = 0, *, dry: bool = False) -> Tab:
-        return Tab(self, repeat, dry)
+    def with_overrides(self, overrides: Mapping[str | None, str]) -> Self:
+        """The same caps, spending and slots, with other models in place of the agent's."""
+        other = copy(self)
+        other.overrides = overrides
+        return other
 
     def hold_back(self, calls: int = 0, usd: float = 0.0) -> None:
         """Keep this much of the caps out of reach, in place of what was held back before."""
-        self._budget.held_calls, self._budget.held_usd = calls, usd
+        self._cap_enforcer.held_calls, self._cap_enforcer.held_usd = calls, usd
 
     def resolve(self, name: str | None, uri: str) -> str:
         """The URI that stands for the import `name`. A prompt without a name keeps its model."""
@@ -171,7 +174,7 @@ class Meter:
         self.spending.cached += reused
         count, total = self._outputs.get(request.model, (0, 0))
         self._outputs[request.model] = (count + 1, total + reply.output_tokens)
-        for sentence in self._symptoms.of(request, reply, reused):
+        for sentence in self._reply_warnings.of(request, reply, reused):
             self.warn(sentence)
         return reply, reused
 
@@ -199,7 +202,7 @@ class Meter:
                 if reply := self.stored(key, request):
                     return reply
                 worst = self._worst_case(request)
-                async with self._budget.reserve(worst):
+                async with self._cap_enforcer.reserve(worst):
                     purchase.sent = True
                     return await self._settle(key, request, await self.sender.send(request), worst)
         except Halt as halt:
@@ -219,7 +222,7 @@ class Meter:
         if reply.usd and reply.usd > reserved:
             self._dearest[model] = max(reply.usd, self._dearest.get(model, 0.0))
         version = self._version(request)
-        return await self._arrivals.commit(
+        return await self._commits.commit(
             lambda: self._store.keep(key, reply, self._run, after=self._after, version=version)
         )
 

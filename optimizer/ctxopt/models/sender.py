@@ -12,7 +12,7 @@ from contextlib import suppress
 from ctxopt.core.errors import CtxoptError, Halt, OutsideError
 from ctxopt.models.address import Model
 from ctxopt.models.connection import Connection
-from ctxopt.models.embedded import Embedded
+from ctxopt.models.embedded.client import Embedded
 from ctxopt.models.environment import number_from
 from ctxopt.models.faults import Cause, Fault, diagnose
 from ctxopt.models.wire import Request

@@ -25,7 +25,7 @@ class _Completion:
 
 
 def translate_reply(format: str, request: Json, reply: Reply, streams: bool) -> tuple[str, str]:
-    """The body and its content type. A dry tab's reply has no body, only a text."""
+    """The body and its content type. A made-up reply has no body, only a text."""
     if format == "embeddings":
         return json.dumps(
             {"data": [{"index": 0, "embedding": [0.0]}], "embeddings": [[0.0]]}

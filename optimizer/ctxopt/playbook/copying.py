@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ctxopt.core.case import Case
 from ctxopt.core.jsontext import Json, render
+from ctxopt.experiment import split
 from ctxopt.playbook.wording import Phrase, runs, words
 from ctxopt.suite.scoring import every_check
-from ctxopt.tuning import split
 
 RUN = 6  # words in a row that make a quotation
 CATEGORY = 3  # words, at most

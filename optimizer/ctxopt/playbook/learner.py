@@ -8,6 +8,8 @@ from ctxopt.core.calls import Prompt
 from ctxopt.core.case import Case
 from ctxopt.core.errors import AgentFailure, InputError
 from ctxopt.core.outcome import Outcome
+from ctxopt.experiment.session import Session
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.playbook import roles
 from ctxopt.playbook.book import Playbook
 from ctxopt.playbook.copying import Copies, categories
@@ -15,7 +17,6 @@ from ctxopt.playbook.duplicates import Duplicates
 from ctxopt.playbook.editor import Editor
 from ctxopt.playbook.options import NO_EMBEDDER, LearnOptions
 from ctxopt.playbook.schedule import Schedule
-from ctxopt.playbook.stage import Stage
 from ctxopt.playbook.trials import Trials
 from ctxopt.playbook.validation import Validation
 
@@ -24,13 +25,18 @@ HARM_SHOWN = 6  # the latest texts that validation turned down
 
 class Learner:
     def __init__(
-        self, stage: Stage, schedule: Schedule, options: LearnOptions, book: Playbook, max_tokens: int
+        self,
+        session: Session,
+        trials: Trials,
+        schedule: Schedule,
+        options: LearnOptions,
+        book: Playbook,
+        max_tokens: int,
     ) -> None:
-        assert stage.session.run is not None
-        self._meter, self._schedule, self._options = stage.session.meter, schedule, options
-        self.reflector = options.reflector or next(iter(stage.session.models.values()), None)
-        self.trials = Trials(stage, stage.session.run)
-        self.validation = Validation(stage, self.trials, book.text)
+        self._meter, self._schedule, self._options = session.meter, schedule, options
+        self.reflector = options.reflector or next(iter(session.models.values()), None)
+        self.trials = trials
+        self.validation = Validation(self.trials, book.text)
         if not options.online:
             self.validation.cases += map(self._as_known, schedule.validation)
         known = [*map(self._as_known, (*schedule.learning, *schedule.validation))]
@@ -69,7 +75,7 @@ class Learner:
             self._copies.show(self._as_known(case))
             run = roles.describe_run(case, outcome, shown, labels=labels)
             prompts.append(roles.reflector_prompt(self._model(runs), self.editor.book, run))
-        # Every call lands before an error is raised, so that what a cap allows does not depend on timing.
+        # Every call ends before an error is raised, so that what a cap allows does not depend on timing.
         replies = await asyncio.gather(*(self._ask(p, epoch) for p in prompts), return_exceptions=True)
         if errors := [reply for reply in replies if isinstance(reply, BaseException)]:
             raise errors[0]
@@ -86,7 +92,7 @@ class Learner:
         """A reasoning model may spend all its room on thought, and give no text. It is then given more."""
         for room in (roles.MAX_OUTPUT, 4 * roles.MAX_OUTPUT):
             try:
-                call = await self._meter.tab(epoch).ask(replace(prompt, max_output=room))
+                call = await CaseCalls(self._meter, epoch).ask(replace(prompt, max_output=room))
             except AgentFailure as refusal:
                 if room > roles.MAX_OUTPUT:
                     self.first_refusal = self.first_refusal or str(refusal)
@@ -97,7 +103,7 @@ class Learner:
 
     async def _embed(self, texts: Sequence[str]) -> list[list[float]]:
         try:
-            return await self._meter.tab().embed(self._options.embedder, texts)
+            return await CaseCalls(self._meter).embed(self._options.embedder, texts)
         except AgentFailure as refusal:
             raise InputError(
                 f"The embedding model refused a bullet: {refusal} Try another --embedder."

@@ -1,35 +1,39 @@
 """`ctxopt playbook learn`: grow a playbook, judge it, and write it if the evidence allows."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 from ctxopt.core.errors import CapReached, InputError
 from ctxopt.core.files import shown
+from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import baseline
+from ctxopt.core.variant import Variant
 from ctxopt.core.wording import count
-from ctxopt.jobs.evaluating import Estimate
-from ctxopt.jobs.watcher import Watcher
-from ctxopt.playbook import costs, ending, holdout, remarks, subject
+from ctxopt.experiment import comparison, holdout, record, split, verdict
+from ctxopt.experiment.allocation import CallAllocation
+from ctxopt.experiment.failure_guard import FailureGuard
+from ctxopt.experiment.holdout import Holdout
+from ctxopt.experiment.measures import PROVEN, Estimate, Judgement
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.progress import ProgressListener
+from ctxopt.experiment.session import Session
+from ctxopt.playbook import estimating, remarks, subject
 from ctxopt.playbook.book import Playbook
 from ctxopt.playbook.learner import Learner
 from ctxopt.playbook.options import EMBEDDER, NO_EMBEDDER, USUAL_TOKENS, LearnOptions
-from ctxopt.playbook.result import Judgement, Learning, PlaybookRecord, Size
+from ctxopt.playbook.result import Learning, PlaybookRecord, Size
 from ctxopt.playbook.schedule import Schedule, schedule
-from ctxopt.playbook.stage import Stage, open_stage
 from ctxopt.playbook.subject import Subject
-from ctxopt.runners.options import Options
-from ctxopt.tuning import split, verdict
+from ctxopt.playbook.trials import Trials
 
-
-@dataclass(slots=True)
-class _Course:
-    """How the steps went."""
-
-    judged: int = 0  # held-out inputs that the caps pay for
-    sizes: list[int] = field(default_factory=list)
-    cap: CapReached | None = None
+DEARER = 2.0  # the final playbook makes a run dearer than those so far
+NAMES = verdict.Names("The new playbook", chooser="Validation")
+_TOGETHER = 24  # held-out groups that one playbook runs in a row
 
 
 async def learn(
@@ -43,51 +47,64 @@ async def learn(
     write: bool,
     accept: bool = False,
     command: str,
-    watcher: Watcher,
+    listener: ProgressListener,
 ) -> PlaybookRecord | Estimate:
     """With `options.estimate`, the estimate alone. `accept` writes whatever the verdict."""
     given = subject.load(target, fixtures, playbook, choices, labels=settings.labels)
     plan = schedule(given.suite.cases, settings)
     book, max_tokens = _fitted(given, settings.max_tokens)
     _require_embedder(settings.embedder)
-    async with open_stage(given, options, "playbook", asdict(settings)) as stage:
-        session = stage.session
+    async with given.open(options, "playbook", asdict(settings)) as session:
         session.meter.require(
             uri for uri in (settings.reflector, settings.embedder) if uri and uri != NO_EMBEDDER
         )
+        preview = await session.evaluator.preview(given.showing(book.text), plan.learning[0])
+        allocation = CallAllocation(session.evaluator, [preview] if preview else [], 1)
+        guard = FailureGuard(learning=True)
+        held = Holdout(plan.holdout, allocation, guard, settings.margin)
         if options.estimate:
             reflector = settings.reflector or next(iter(session.models.values()), None)
-            return await costs.estimate(stage, plan, reflector, max_tokens)
-        watcher.announce(list(remarks.outline(given, plan, settings, max_tokens)))
-        learner = Learner(stage, plan, settings, book, max_tokens)
+            return await estimating.estimate(session, given, plan, held.planned, reflector, max_tokens)
+        assert session.run is not None
+        listener.announce(list(remarks.outline(given, plan, settings, max_tokens)))
+        learner = Learner(
+            session, Trials(given, allocation, guard, session.run), plan, settings, book, max_tokens
+        )
         learner.editor.tally.dropped = len(given.book.bullets) - len(book.bullets)
-        course = await _run_steps(stage, learner, plan, watcher)
+        sizes, cap = await _run_steps(session, learner, plan, held, listener)
         book = learner.editor.book
         # A marker moves only to a playbook that has something to say.
-        selection = given.selection if book.text.strip() else baseline(given.snapshot.sites)
-        judgement, notes = await _judge(stage, learner, plan, settings, course, watcher)
-        changed = given.changes(book, selection)
+        changed = given.changes(
+            book, given.selection if book.text.strip() else baseline(given.snapshot.sites)
+        )
+        if settings.online:
+            judged = _Judged(_running_score(learner.stream), after=tuple(learner.stream))
+        else:
+            judged = await _judge(session, learner, plan, held, listener)
         found = PlaybookRecord(
-            about=ending.about(stage, command),
+            about=await record.about(session, given.suite, command, judged.after),
             path=shown(given.path),
-            judgement=judgement,
+            judgement=judged.judgement,
             before=Size.of(given.book),
             after=Size.of(book),
             text=book.text,
             diff=given.diff(changed),
-            stopped=remarks.stop(course.cap),
-            stopped_reason=remarks.stopped_reason(learner.steps, plan, course.cap),
+            stopped=remarks.stop(cap),
+            stopped_reason=remarks.stopped_reason(learner.steps, plan, cap),
             learning=Learning(
                 reflector=learner.reflector,
                 steps=learner.steps,
                 max_tokens=max_tokens,
                 edits=learner.editor.tally,
-                sizes=tuple(course.sizes),
+                sizes=tuple(sizes),
                 scores=tuple(outcome.score for outcome in learner.stream),
             ),
-            notes=(*remarks.notes(given, learner, settings), *notes),
+            notes=(*remarks.notes(given, learner, settings), *judged.notes),
+            before_outcomes=judged.before,
+            after_outcomes=judged.after,
         )
-        return ending.conclude(stage, found, changed, write=write, accept=accept)
+        due = accept or settings.online or judged.judgement.verdict in PROVEN
+        return holdout.conclude(session, found, changed, (given.path, given.on_disk), write=write and due)
 
 
 def _fitted(given: Subject, limit: int | None) -> tuple[Playbook, int]:
@@ -111,50 +128,68 @@ def _require_embedder(uri: str) -> None:
         )
 
 
-async def _run_steps(stage: Stage, learner: Learner, plan: Schedule, watcher: Watcher) -> _Course:
-    trials = learner.trials
-    preview = await stage.preview(stage.as_it_is(), plan.learning[0])
-    course = _Course(costs.reserve(stage, plan, preview.calls if preview else 1, 0.0))
+async def _run_steps(
+    session: Session, learner: Learner, plan: Schedule, held: Holdout, listener: ProgressListener
+) -> tuple[list[int], CapReached | None]:
+    """The playbook's tokens after each step, and the cap that ended the steps, if one did."""
+    sizes: list[int] = []
+    reached = None
     try:
-        watcher.advance("learn", 0, plan.steps, stage.spending)
+        listener.advance("learn", 0, plan.steps, session.meter.spending)
         for epoch, cases in plan.batches():
+            held.reserve(dearer=DEARER)
             await learner.step(epoch, cases)
             book, score = learner.editor.book, learner.validation.score
-            course.sizes.append(book.tokens)
-            if trials.scored:
-                course.judged = costs.reserve(
-                    stage, plan, trials.calls / trials.scored, trials.usd / trials.scored
-                )
+            sizes.append(book.tokens)
             state = count(len(book.bullets), "bullet") + (
                 "" if score is None else f" ({score:.0%} in validation)"
             )
-            watcher.advance("learn", learner.steps, plan.steps, stage.spending, state)
+            listener.advance("learn", learner.steps, plan.steps, session.meter.spending, state)
     except CapReached as cap:
         if not learner.steps:
             flag, rest = f"--{remarks.stop(cap)}", " and the holdout" * bool(plan.holdout)
             raise CapReached(
                 f"{flag} does not pay for one step of learning{rest}. Raise it to go on."
             ) from None
-        course.cap = cap
-    finally:
-        stage.hold_back()
-    trials.finish()
-    return course
+        reached = cap
+    learner.trials.finish()
+    return sizes, reached
+
+
+class _Judged(NamedTuple):
+    judgement: Judgement
+    before: tuple[Outcome, ...] = ()
+    after: tuple[Outcome, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 async def _judge(
-    stage: Stage, learner: Learner, plan: Schedule, settings: LearnOptions, course: _Course, watcher: Watcher
-) -> tuple[Judgement, list[str]]:
-    given, book = stage.subject, learner.editor.book
-    if settings.online:
-        return holdout.running_score(learner.stream), []
-    in_force = given.selection == baseline(given.snapshot.sites) or not book.text.strip()
-    if in_force and book.advice == given.book.advice:
+    session: Session, learner: Learner, plan: Schedule, held: Holdout, listener: ProgressListener
+) -> _Judged:
+    given, book = learner.trials.subject, learner.editor.book
+    as_it_is = Variant(baseline(given.snapshot.sites))
+    if book.advice == given.book.advice and (given.selection == as_it_is.selection or not book.text.strip()):
         counters = ", so only counters would change" * (book.text != given.book.text)
-        return Judgement(verdict="unchanged", reason=f"No edit was kept{counters}."), []
-    on_holdout = course.judged >= verdict.FEWEST_WINS
-    groups = plan.holdout[: course.judged] if on_holdout else split.groups(plan.validation)
-    found = await holdout.judge(stage, book.text, groups, settings.margin, watcher, on_holdout=on_holdout)
-    if not on_holdout:
-        return found, []
-    return found, ending.wear(stage, [group.key for group in groups], learner.trials.note_judged(book.text))
+        return _Judged(Judgement(verdict="unchanged", reason=f"No edit was kept{counters}."))
+    on_holdout = held.planned >= verdict.FEWEST_WINS
+    groups = held.groups[: held.planned] if on_holdout else split.groups(plan.validation)
+    step = listener.counter("holdout", 2 * len(groups), session.meter.spending)
+    before, after = await held.run([as_it_is, given.showing(book.text)], groups, step, _TOGETHER)
+    notes = holdout.cap_note(len(after), len(groups))
+    if on_holdout:
+        notes += holdout.reuse_note(session, [g.key for g in groups], learner.trials.note_judged(book.text))
+    found = held.judge(before, after, NAMES, on_holdout=on_holdout)
+    return _Judged(found, tuple(chain(*before)), tuple(chain(*after)), tuple(notes))
+
+
+def _running_score(stream: Sequence[Outcome]) -> Judgement:
+    runs = [[outcome] for outcome in stream]
+    scores = [outcome.score for outcome in stream if outcome.score is not None]
+    if not scores:
+        return Judgement(verdict=None, reason="No case was scored.")
+    reason = f"The running score is {fmean(scores) * 100:.1f} on {count(len(scores), 'case')}"
+    reason += ", each scored before it was learned from"
+    if half := len(scores) // 2:
+        first, second = fmean(scores[:half]) * 100, fmean(scores[half:]) * 100
+        reason += f": {first:.1f} on the first half, and {second:.1f} on the second"
+    return Judgement(verdict=None, reason=f"{reason}.", after=comparison.summary(runs, runs))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ctxopt.core.errors import InputError
-from ctxopt.tuning.options import SearchOptions
+from ctxopt.searching.options import SearchOptions
 
 EMBEDDER = "local://sentence-transformers/all-MiniLM-L6-v2"
 NO_EMBEDDER = "none"

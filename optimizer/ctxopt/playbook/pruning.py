@@ -1,52 +1,31 @@
 """`ctxopt playbook prune`: a search in which each bullet is a site, to keep or to drop."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
-from ctxopt.core.case import Case
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
-from ctxopt.core.outcome import Outcome
-from ctxopt.core.seams import Preview
 from ctxopt.core.selection import Selection, baseline, changes
 from ctxopt.core.wording import count
-from ctxopt.jobs.watcher import Watcher
-from ctxopt.playbook import ending, subject
+from ctxopt.experiment import holdout, record, split
+from ctxopt.experiment.measures import PROVEN, Estimate, Interval, Judgement
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.progress import ProgressListener
+from ctxopt.experiment.verdict import Names
+from ctxopt.playbook import subject
 from ctxopt.playbook.book import Playbook
-from ctxopt.playbook.result import BulletEffect, Judgement, PlaybookRecord, Size
-from ctxopt.playbook.stage import Stage, open_stage
+from ctxopt.playbook.result import BulletEffect, PlaybookRecord, Size
 from ctxopt.playbook.subject import Subject
-from ctxopt.runners.options import Options
-from ctxopt.tuning import search as tuning
-from ctxopt.tuning import split
-from ctxopt.tuning.options import SearchOptions
-from ctxopt.tuning.result import Interval, Plan, Progress, SearchResult
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.result import Progress, SearchResult
+from ctxopt.searching.search import Search
 from ctxopt_parser.sites import Candidate, Site
 
 MOST_BULLETS = 40  # in one run; 2,000 calls say little of more
 KEEP, DROP = "keep", "drop"
 
-
-class _Bullets:
-    """A `core.seams.Evaluator` whose sites are bullet ids."""
-
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
-        self.caps, self.spending, self.slots = stage.caps, stage.spending, stage.slots
-
-    def book(self, selection: Selection) -> Playbook:
-        return self._stage.subject.book.without({id for id, name in selection.items() if name == DROP})
-
-    async def run(self, selection: Selection, case: Case, repeat: int = 0) -> Outcome:
-        outcome = await self._stage.run(self._stage.showing(self.book(selection).text), case, repeat)
-        return replace(outcome, selection=dict(selection), reached=None)
-
-    async def preview(self, selection: Selection, case: Case, repeat: int = 0) -> Preview | None:
-        return await self._stage.preview(self._stage.showing(self.book(selection).text), case, repeat)
-
-    def hold_back(self, calls: int = 0, usd: float = 0.0) -> None:
-        self._stage.hold_back(calls, usd)
+NAMES = Names("The pruned playbook", "the whole one")
 
 
 async def prune(
@@ -60,46 +39,51 @@ async def prune(
     write: bool,
     accept: bool = False,
     command: str,
-    watcher: Watcher,
-) -> PlaybookRecord | Plan:
-    """With `options.estimate`, the plan alone. `accept` writes whatever the verdict."""
+    listener: ProgressListener,
+) -> PlaybookRecord | Estimate:
+    """With `options.estimate`, the estimate alone. `accept` writes whatever the verdict."""
     given = subject.load(target, fixtures, playbook, choices, labels=True)
     sites = _sites(given)
-    async with open_stage(given, options, "prune", asdict(settings)) as stage:
-        session = stage.session
-        bullets = _Bullets(stage)
-        arguments = sites, given.suite.cases, bullets
-        plan = await tuning.plan(*arguments, options=settings, journal=session.run)
-        if options.estimate:
-            return plan
-        cases = count(plan.search_cases, "case")
-        watcher.announce([f"Measuring {count(len(sites), 'bullet')} on {cases}.", *plan.notes])
+
+    def book(selection: Selection) -> Playbook:
+        return given.book.without({id for id, name in selection.items() if name == DROP})
+
+    async with given.open(options, "prune", asdict(settings)) as session:
 
         def show(progress: Progress) -> None:
-            leader = count(len(bullets.book(progress.leader).bullets), "bullet")
-            watcher.advance(progress.phase, progress.calls, progress.expected_calls, stage.spending, leader)
+            leader, spending = count(len(book(progress.leader).bullets), "bullet"), session.meter.spending
+            listener.advance(progress.phase, progress.calls, progress.expected_calls, spending, leader)
 
-        result = await tuning.search(*arguments, options=settings, journal=session.run, progress=show)
-        book = bullets.book(result.best)
-        changed = given.changes(book, baseline(given.snapshot.sites))
-        notes = [*result.notes, *_notes(given, sites)]
-        if result.on_holdout and result.comparison:
-            judged = set(result.judged)
-            notes += ending.wear(stage, [split.key(case) for case in given.suite.cases if case.id in judged])
+        plan = await Search.plan(
+            *(sites, given.suite.cases, session.evaluator, settings, session.run),
+            variant=lambda selection: given.showing(book(selection).text),
+            names=NAMES,
+            progress=show,
+        )
+        if options.estimate:
+            return plan.estimate
+        cases = count(split.size(plan.split.search), "case")
+        listener.announce([f"Measuring {count(len(sites), 'bullet')} on {cases}.", *plan.estimate.notes])
+        result = await plan.run()
+        pruned = book(result.best)
+        changed = given.changes(pruned, baseline(given.snapshot.sites))
         found = PlaybookRecord(
-            about=ending.about(stage, command),
+            about=await record.about(session, given.suite, command, result.baseline_outcomes),
             path=shown(given.path),
             judgement=_judgement(result),
             before=Size.of(given.book),
-            after=Size.of(book),
-            text=book.text,
+            after=Size.of(pruned),
+            text=pruned.text,
             diff=given.diff(changed),
             stopped=result.stopped,
             stopped_reason=result.stopped_reason,
             effects=_effects(given.book, result),
-            notes=tuple(notes),
+            notes=(*result.notes, *_notes(given, sites), *plan.reuse_note(session, result)),
+            before_outcomes=result.baseline_outcomes,
+            after_outcomes=result.best_outcomes if changed else (),
         )
-        return ending.conclude(stage, found, changed, write=write, accept=accept)
+        due = accept or result.verdict in PROVEN
+        return holdout.conclude(session, found, changed, (given.path, given.on_disk), write=write and due)
 
 
 def _sites(given: Subject) -> list[Site]:
@@ -112,10 +96,9 @@ def _sites(given: Subject) -> list[Site]:
 
 
 def _judgement(result: SearchResult) -> Judgement:
-    reason = result.reason.replace("The pick", "The pruned playbook").replace("the baseline", "the whole one")
     return Judgement(
         verdict=result.verdict,
-        reason="No bullet was shown not to pay." if result.best == result.baseline else reason,
+        reason="No bullet was shown not to pay." if result.best == result.baseline else result.reason,
         on_holdout=result.on_holdout,
         before=result.baseline_side,
         after=result.best_side if result.best != result.baseline else None,

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from ctxopt.core.errors import CapReached
 from ctxopt.core.selection import changes
 from ctxopt.core.wording import count
+from ctxopt.experiment import verdict
 from ctxopt.playbook.learner import Learner
 from ctxopt.playbook.options import LearnOptions
 from ctxopt.playbook.schedule import Schedule
 from ctxopt.playbook.subject import Subject
-from ctxopt.tuning import verdict
 
 
 def outline(given: Subject, plan: Schedule, settings: LearnOptions, max_tokens: int) -> Iterator[str]:
@@ -45,9 +45,7 @@ def stopped_reason(steps: int, plan: Schedule, cap: CapReached | None) -> str:
 
 
 def notes(given: Subject, learner: Learner, settings: LearnOptions) -> Iterator[str]:
-    trials = learner.trials
-    if trials.errors:
-        yield f"{count(trials.errors, 'run')} ended in an error, unscored. The first: {trials.first_error}"
+    yield from learner.trials.guard.notes()
     if learner.first_refusal:
         yield f"{learner.reflector} refused some prompts to reflect or curate: {learner.first_refusal}"
     if not settings.labels:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from ctxopt.core.case import Case
 from ctxopt.core.errors import InputError
+from ctxopt.experiment import split
+from ctxopt.experiment.split import Group
 from ctxopt.playbook.options import LearnOptions
-from ctxopt.tuning import planning, split
-from ctxopt.tuning.options import SearchOptions
-from ctxopt.tuning.split import Group
 
 BATCH = 8
 VALIDATION = 24  # inputs, and no more than a third of those that are not held out
@@ -44,7 +43,7 @@ def schedule(cases: tuple[Case, ...], options: LearnOptions) -> Schedule:
         if not stream:
             raise InputError("Every case has `split: holdout`, which leaves none to learn from.")
         return Schedule(stream, stream[: options.validation or ONLINE_VALIDATION], (), options.batch or 1, 1)
-    sides = planning.divide(cases, SearchOptions(holdout=options.holdout, margin=options.margin))
+    sides = split.divide(cases, options.holdout, options.margin)
     size = options.validation or max(1, min(VALIDATION, len(sides.search) // 3))
     if size >= len(sides.search):
         raise InputError(

@@ -2,19 +2,27 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ctxopt.agents import loading, rewriting
+from ctxopt.agents.loading import read_file
 from ctxopt.core.errors import InputError
-from ctxopt.core.files import absolute, replace_files, shown
+from ctxopt.core.files import absolute, shown
+from ctxopt.core.jsontext import Json
 from ctxopt.core.selection import Selection, choose, find_site
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.core.variant import Variant
+from ctxopt.experiment import session
+from ctxopt.experiment.options import Options
+from ctxopt.experiment.session import Session
 from ctxopt.playbook.book import MAX_BYTES, Playbook
-from ctxopt.runners import rewriting, session
-from ctxopt.runners.agent import agentscript_program, read_file
 from ctxopt.suite.loading import Suite
 from ctxopt_parser.sites import Site
+
+_PROBES = 8  # cases
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +47,35 @@ class Subject:
             return "--- /dev/null\n" + text.partition("\n")[2]
         return text
 
-    def write(self, changes: Mapping[Path, str]) -> None:
-        """All or none, and none if the playbook or a source has changed on disk meanwhile."""
-        sources = {path: text.encode() for path, text in self.snapshot.sources.items()}
-        replace_files({p: text.encode() for p, text in changes.items()}, {**sources, self.path: self.on_disk})
+    def showing(self, text: str) -> Variant:
+        """The agent with this playbook in place of its file, which stays as it is."""
+        files = dict.fromkeys(self.aliases, text.encode()) if text != self.book.text else {}
+        return Variant(self.selection, files)
+
+    def unseen(self) -> InputError:
+        return InputError(
+            f"The model never sees {shown(self.path)}: the agent's requests are the same whatever it "
+            "says. Name the candidate that shows it with --select SITE=NAME, and check that it is this file."
+        )
+
+    @asynccontextmanager
+    async def open(self, options: Options, kind: str, settings: Json) -> AsyncIterator[Session]:
+        """A run, which the same agent, playbook, suite and `settings` resume."""
+        identity = [self.suite.digest, self.selection, settings]
+        async with session.open_session(
+            self.snapshot, self.suite.settings, options.capped(), kind=kind, identity=identity
+        ) as opened:
+            await self._require_seen(opened)
+            yield opened
+
+    async def _require_seen(self, opened: Session) -> None:
+        """Refuse, at no cost, an agent whose one request is the same whatever the playbook says."""
+        cases = self.suite.cases
+        for case in cases[:: max(1, len(cases) // _PROBES)]:
+            one, other = [await opened.evaluator.preview(self.showing(t), case) for t in ("", "## OTHERS\n")]
+            if not (one and other and one.calls == len(one.requests) == 1 and one.requests == other.requests):
+                return
+        raise self.unseen()
 
 
 def load(
@@ -69,7 +102,7 @@ def load(
     selection, chosen = choose(snapshot.sites, choices), {find_site(snapshot.sites, s).id for s in choices}
     limits = []
     for site in snapshot.sites:
-        if showing := _showing(site, mention, by_name=snapshot.language == "python"):
+        if showing := _showing(site, mention, by_name=not snapshot.interpreted):
             if site.id not in chosen and site.pick not in showing:
                 selection[site.id] = showing[0]
             limits += [site.candidate(name).limit for name in showing if name == selection[site.id]]
@@ -93,14 +126,14 @@ def _content(path: Path) -> bytes | None:
 
 def _references(snapshot: Snapshot, path: Path) -> tuple[tuple[Path, ...], re.Pattern[str]]:
     """The paths by which the agent reads the playbook, and how a candidate would mention it."""
-    if snapshot.language == "python":
+    if not snapshot.interpreted:
         mention = re.compile(f"playbook|{re.escape(path.name)}", re.IGNORECASE)
         mentioned = any(_showing(site, mention, by_name=True) for site in snapshot.sites)
         return (path,), mention if mentioned else re.compile(r" learned$")
     imports = [
         (line.target, line.name)
-        for line in agentscript_program(snapshot).imports
-        if line.kind == "file" and line.target and line.target.resolve() == path.resolve()
+        for line in loading.imports(snapshot, "file")
+        if line.target and line.target.resolve() == path.resolve()
     ]
     if not imports:
         raise InputError(

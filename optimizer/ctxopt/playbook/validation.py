@@ -6,7 +6,6 @@ from statistics import fmean
 
 from ctxopt.core.case import Case
 from ctxopt.core.outcome import Outcome
-from ctxopt.playbook.stage import Stage
 from ctxopt.playbook.trials import Trials
 
 ROUND = 8  # cases between looks at whether the rest could still save a trial
@@ -22,10 +21,10 @@ class Finding:
 class Validation:
     """`text` is the last playbook to have passed, which is the one that the agent is shown."""
 
-    def __init__(self, stage: Stage, trials: Trials, text: str) -> None:
+    def __init__(self, trials: Trials, text: str) -> None:
         self.text = text
         self.cases: list[Case] = []
-        self._stage, self._trials = stage, trials
+        self._trials = trials
         self._outcomes: dict[str, Outcome] = {}
         # Runs in which a playbook has changed no request. Only a first playbook can show that none is read:
         # later edits may lie past a budget, or in a part that is not shown.
@@ -76,4 +75,4 @@ class Validation:
         )
         self._unmoved = self._unmoved + len(outcomes) if new and new == old else None
         if self._unmoved and self._unmoved >= ROUND:
-            raise self._stage.unseen()
+            raise self._trials.subject.unseen()

@@ -6,10 +6,11 @@ from typing import Literal, TypeAlias, get_args
 
 from ctxopt.core.case import Case
 from ctxopt.core.outcome import Outcome
-from ctxopt.jobs.record import EvalRecord, SearchRecord
-from ctxopt.tuning.evidence import mean_score
-from ctxopt.tuning.intervals import TIE
-from ctxopt.tuning.result import Side
+from ctxopt.experiment.intervals import TIE
+from ctxopt.experiment.measures import Side, mean_score
+from ctxopt.playbook.result import PlaybookRecord
+from ctxopt.report.records import AnyRecord
+from ctxopt.searching.result import SearchRecord
 
 # In reading order. `failing` and `passing` are for a case whose score did not move.
 Status: TypeAlias = Literal["worse", "error", "better", "failing", "passing"]
@@ -47,13 +48,20 @@ class Row:
         return [*(old(samples, key=_rank) for samples in earlier), new(last, key=_rank)]
 
 
-def columns(record: SearchRecord | EvalRecord) -> list[Column]:
+def columns(record: AnyRecord) -> list[Column]:
     """Before and after; or one alone, when nothing was compared."""
     if isinstance(record, SearchRecord):
         result = record.result
         baseline = Column("Baseline", result.baseline_side, result.baseline_outcomes)
         pick = Column("Pick", result.best_side, result.best_outcomes)
         return [baseline] if result.best == result.baseline else [baseline, pick]
+    if isinstance(record, PlaybookRecord):
+        found = record.judgement
+        both = (
+            Column("Before", found.before, record.before_outcomes),
+            Column("After", found.after, record.after_outcomes),
+        )
+        return [column for column in both if column.side or column.outcomes] or [both[1]]
     own = record.evaluation
     if record.against is None:
         return [Column("Result", own.side, own.outcomes)]

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ctxopt.core.selection import changes, short_name
-from ctxopt.jobs.record import SearchRecord
 from ctxopt.report import figures
 from ctxopt.report.outline import expression
-from ctxopt.tuning.result import Effect, Trial
+from ctxopt.searching.result import Effect, SearchRecord, Trial
 
 MAX_EFFECTS = 400
 MAX_POINTS = 300

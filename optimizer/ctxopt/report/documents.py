@@ -5,8 +5,12 @@ from dataclasses import asdict
 
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
-from ctxopt.jobs.record import About, EvalRecord, Evaluation, SearchRecord
-from ctxopt.tuning.result import Comparison, Side
+from ctxopt.evaluating.result import EvalRecord, Evaluation
+from ctxopt.experiment.measures import Comparison, Side
+from ctxopt.experiment.record import About
+from ctxopt.playbook.result import PlaybookRecord
+from ctxopt.report.records import AnyRecord
+from ctxopt.searching.result import SearchRecord
 
 
 def search_document(record: SearchRecord) -> dict[str, Json]:
@@ -90,7 +94,51 @@ def eval_document(record: EvalRecord) -> dict[str, Json]:
     }
 
 
-def report_document(record: SearchRecord | EvalRecord) -> dict[str, Json]:
+def playbook_document(record: PlaybookRecord) -> dict[str, Json]:
+    found = record.judgement
+    return {
+        "verdict": found.verdict,
+        "reason": found.reason,
+        "playbook": record.path,
+        "text": record.text,
+        "written": record.written,
+        "diff": record.diff,
+        "stopped": record.stopped,
+        "stopped_reason": record.stopped_reason,
+        "on_holdout": found.on_holdout,
+        "before": side_fields(found.before) | {"size": asdict(record.before)},
+        "after": side_fields(found.after) | {"size": asdict(record.after)},
+        "comparison": comparison_fields(found.comparison),
+        **_learning_or_effects(record),
+        **about_fields(record.about, record.notes),
+    }
+
+
+def _learning_or_effects(record: PlaybookRecord) -> dict[str, Json]:
+    if learning := record.learning:
+        return {
+            "reflector": learning.reflector,
+            "steps": learning.steps,
+            "max_tokens": learning.max_tokens,
+            "edits": asdict(learning.edits),
+            "sizes": list(learning.sizes),
+            "scores": list(learning.scores),
+        }
+    effects = [
+        {
+            "id": effect.id,
+            "text": effect.text,
+            "gain": effect.gain.mean,
+            "interval": [effect.gain.low, effect.gain.high],
+            "tokens": effect.tokens if record.about.metered else None,
+            "removed": effect.removed,
+        }
+        for effect in record.effects
+    ]
+    return {"effects": effects}
+
+
+def report_document(record: AnyRecord) -> dict[str, Json]:
     """What the run's own command printed, with the outcomes that it left out."""
     if isinstance(record, SearchRecord):
         return {
@@ -98,6 +146,13 @@ def report_document(record: SearchRecord | EvalRecord) -> dict[str, Json]:
             **search_document(record),
             "baseline_outcomes": _outcomes(record.result.baseline_outcomes),
             "best_outcomes": _outcomes(record.result.best_outcomes),
+        }
+    if isinstance(record, PlaybookRecord):
+        return {
+            "kind": "playbook",
+            **playbook_document(record),
+            "before_outcomes": _outcomes(record.before_outcomes),
+            "after_outcomes": _outcomes(record.after_outcomes),
         }
     document: dict[str, Json] = {"kind": "eval", **eval_document(record)}
     if record.against:

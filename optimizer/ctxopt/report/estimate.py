@@ -1,21 +1,15 @@
 """What `--estimate` prints."""
 
-from collections.abc import Sequence
+from dataclasses import astuple
 
 from ctxopt.core.wording import count
+from ctxopt.experiment.measures import Estimate
 from ctxopt.report import figures
 from ctxopt.report.console import say, say_json
 
 
-def show_estimate(
-    calls: int,
-    prompt_tokens: int | None,
-    output_tokens: int | None,
-    usd: float | None,
-    *,
-    as_json: bool = False,
-    notes: Sequence[str] = (),
-) -> None:
+def show_estimate(estimate: Estimate, *, as_json: bool = False) -> None:
+    calls, prompt_tokens, output_tokens, usd, notes = astuple(estimate)
     if as_json:
         amounts = {"calls": calls, "prompt_tokens": prompt_tokens, "output_tokens": output_tokens, "usd": usd}
         say_json({"estimate": amounts, "calls": {"sent": 0, "cached": 0}, "notes": list(notes)})

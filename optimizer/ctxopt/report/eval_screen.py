@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ctxopt.core.selection import changes
-from ctxopt.jobs.record import CarryOver, EvalRecord, Evaluation
+from ctxopt.evaluating.result import CarryOver, EvalRecord, Evaluation
 from ctxopt.report import figures, terminal
 from ctxopt.report.cases import why
 from ctxopt.report.console import brief, say

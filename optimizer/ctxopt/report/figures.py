@@ -4,7 +4,7 @@ import time
 
 from ctxopt.core.calls import Spending
 from ctxopt.core.wording import count
-from ctxopt.tuning.result import Interval
+from ctxopt.experiment.measures import Interval
 
 
 def score(interval: Interval) -> str:

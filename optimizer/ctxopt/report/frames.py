@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING
 
 from ctxopt.core.jsontext import Json
 from ctxopt.core.selection import short_name
-from ctxopt.jobs.record import EvalRecord, SearchRecord
+from ctxopt.evaluating.result import EvalRecord
+from ctxopt.playbook.result import PlaybookRecord
+from ctxopt.report.records import AnyRecord
+from ctxopt.searching.result import SearchRecord
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -15,14 +18,16 @@ OUTCOME_COLUMNS = (
 )
 
 
-def outcomes(record: SearchRecord | EvalRecord) -> "DataFrame":
+def outcomes(record: AnyRecord) -> "DataFrame":
     return _frame(OUTCOME_COLUMNS, outcome_rows(record))
 
 
-def outcome_rows(record: SearchRecord | EvalRecord) -> list[tuple[Json, ...]]:
+def outcome_rows(record: AnyRecord) -> list[tuple[Json, ...]]:
     if isinstance(record, EvalRecord):
         sides = {"selected": record.evaluation.outcomes}
         sides |= {"against": record.against.evaluation.outcomes} if record.against else {}
+    elif isinstance(record, PlaybookRecord):
+        sides = {"before": record.before_outcomes, "after": record.after_outcomes}
     else:
         sides = {"baseline": record.result.baseline_outcomes, "pick": record.result.best_outcomes}
     cases = {case.id: case for case in record.about.cases}

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from ctxopt.core.jsontext import render
-from ctxopt.jobs.record import EvalRecord
+from ctxopt.evaluating.result import EvalRecord
 from ctxopt.report.cases import why
 from ctxopt.report.console import brief, safe
 

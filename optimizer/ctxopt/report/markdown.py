@@ -65,7 +65,7 @@ def _cases(report: Outline, most: int) -> Iterator[str]:
             shown = most if status == "worse" or len(names) == 1 else min(most, 5)
             yield _table([["Case", *names, "Why"], *map(_cells, rows[:shown])])
             yield _rest(len(rows) - shown)
-        elif status == "worse" and report.comparison:
+        elif status == "worse" and report.comparison and not report.comparison.losses:
             yield "No case got worse."
 
 

@@ -7,10 +7,14 @@ from typing import Literal, TypeAlias
 
 from ctxopt.core.selection import short_name
 from ctxopt.core.wording import count
-from ctxopt.jobs.record import About, EvalRecord, SearchRecord
+from ctxopt.evaluating.result import EvalRecord
+from ctxopt.experiment.measures import PROVEN, Comparison, Side, Verdict
+from ctxopt.experiment.record import About, ChangeRecord
+from ctxopt.playbook.result import PlaybookRecord
 from ctxopt.report import cases, figures
 from ctxopt.report.eval_screen import carry_over_rows
-from ctxopt.tuning.result import Comparison, Side
+from ctxopt.report.records import AnyRecord
+from ctxopt.searching.result import SearchRecord
 from ctxopt_parser.sites import Candidate, Site
 
 
@@ -76,7 +80,9 @@ class Outline:
         ]
 
 
-def outline(record: SearchRecord | EvalRecord) -> Outline:
+def outline(record: AnyRecord) -> Outline:
+    if isinstance(record, PlaybookRecord):
+        return _of_playbook(record)
     return _of_search(record) if isinstance(record, SearchRecord) else _of_eval(record)
 
 
@@ -88,11 +94,7 @@ def expression(candidate: Candidate) -> str:
 
 def _of_search(record: SearchRecord) -> Outline:
     result, about, columns = record.result, record.about, cases.columns(record)
-    notes = [*about.warnings, *about.notes, *result.notes]
-    if record.written and result.verdict not in ("better", "cheaper"):
-        notes.insert(0, "The change was written because of --accept. The evidence does not establish it.")
-    if record.refusal:
-        notes.insert(0, record.refusal)
+    notes = [*_write_notes(record, result.verdict), *about.warnings, *about.notes, *result.notes]
     settle = result.cases_to_settle
     judged = count(len(result.judged), "case")
     seen = "never saw" if result.on_holdout else "saw, which proves nothing"
@@ -113,6 +115,46 @@ def _of_search(record: SearchRecord) -> Outline:
         comparison=result.comparison,
         notes=[*notes, f"The search ran on {count(result.search_cases, 'case')}. {result.stopped_reason}"],
     )
+
+
+def _of_playbook(record: PlaybookRecord) -> Outline:
+    about, found, columns = record.about, record.judgement, cases.columns(record)
+    judged = count(side.cases if (side := columns[-1].side) else 0, "case")
+    seen = "that learning never saw" if found.on_holdout else "that learning saw, which proves nothing"
+    sizes = (
+        f"{count(size.bullets, 'bullet')} in about {size.tokens:,} tokens"
+        for size in (record.before, record.after)
+    )
+    changes: list[Line] = [(Code(record.path), ": from {} to {}.".format(*sizes))] if record.diff else []
+    changes += [
+        (Code(e.id), f" goes. Its estimated points: {figures.gain(e.gain)}.")
+        for e in record.effects
+        if e.removed
+    ]
+    notes = [*about.warnings, *about.notes, *record.notes, record.stopped_reason]
+    return Outline(
+        kind="playbook learn" if record.learning else "playbook prune",
+        about=about,
+        verdict=(found.verdict or "online").capitalize(),
+        tone=_TONES.get(found.verdict or "", "plain"),
+        reasons=[found.reason],
+        changes_title="What changed" if record.written else "The playbook, which was not written",
+        changes=changes,
+        diff=record.diff,
+        rewrote=record.written,
+        columns=columns,
+        rows=cases.rows(about.cases, columns),
+        scope=f"{judged} {seen}" if found.verdict and side else judged,
+        comparison=found.comparison,
+        notes=[*_write_notes(record, found.verdict), *notes],
+    )
+
+
+def _write_notes(record: ChangeRecord, verdict: Verdict | None) -> Iterator[str]:
+    if record.refusal:
+        yield record.refusal
+    if record.written and verdict and verdict not in PROVEN:
+        yield "The change was written because of --accept. The evidence does not establish it."
 
 
 def _of_eval(record: EvalRecord) -> Outline:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
-from ctxopt.jobs.record import About
+from ctxopt.experiment.record import About
 from ctxopt.store.database import FILE
 from ctxopt.suite.loading import SUFFIXES
 

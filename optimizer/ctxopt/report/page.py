@@ -9,20 +9,21 @@ from markupsafe import Markup
 from ctxopt.core.jsontext import Json, compact, render
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.wording import count
-from ctxopt.jobs.record import EvalRecord, SearchRecord
 from ctxopt.report import charts, figures
 from ctxopt.report.cases import STATUSES, Row, Status
 from ctxopt.report.console import brief, safe
 from ctxopt.report.excerpts import excerpt, lines_of
 from ctxopt.report.outline import Code, outline
+from ctxopt.report.records import AnyRecord
 from ctxopt.report.tags import by_tag
+from ctxopt.searching.result import SearchRecord
 
 MAX_BYTES = 4_800_000
 MAX_CASES = 1000
 _WORSE_SHARE = 4  # where not every case fits, this many that got worse are shown for one of each other status
 
 
-def page(record: SearchRecord | EvalRecord) -> str:
+def page(record: AnyRecord) -> str:
     report, templates = outline(record), _templates()
     tags, other_tags = by_tag(report.rows)
     ends = [end for tag in tags for end in (tag.interval.low, tag.interval.high)]

@@ -12,13 +12,13 @@ from rich.table import Table
 from rich.text import Text
 
 from ctxopt.core.calls import Spending
-from ctxopt.jobs.watcher import Watcher
+from ctxopt.experiment.progress import ProgressListener
 from ctxopt.report.console import safe, tell
 
 LOG_EVERY = 30.0  # seconds
 
 
-class ProgressDisplay(Watcher):
+class ProgressDisplay(ProgressListener):
     def __init__(self) -> None:
         self._state: tuple[str, int, int, Spending, str] | None = None
         self._paid_from: tuple[float, int] | None = None  # replayed work is no guide to the pace

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ctxopt.core.selection import changes, short_name
-from ctxopt.jobs.record import SearchRecord
+from ctxopt.experiment.measures import PROVEN
 from ctxopt.report import figures, terminal
 from ctxopt.report.console import say
-from ctxopt.tuning.result import Trial
+from ctxopt.searching.result import SearchRecord, Trial
 
 _STYLES = {
     "better": "bold green",
@@ -51,7 +51,7 @@ def show(record: SearchRecord, state: Sequence[str]) -> None:
 
 def _status(record: SearchRecord) -> str:
     if record.written:
-        proven = record.result.verdict in ("better", "cheaper")
+        proven = record.result.verdict in PROVEN
         return "Written:" if proven else "The best guess, written because of --accept:"
     if record.result.verdict == "inconclusive":
         return "Recommended as the best guess, but not written:"

@@ -5,14 +5,14 @@ import io
 import re
 
 from ctxopt.core.jsontext import compact
-from ctxopt.jobs.record import EvalRecord, SearchRecord
 from ctxopt.report import frames
 from ctxopt.report.console import safe
+from ctxopt.report.records import AnyRecord
 
 _FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|\t")  # full-width signs count in East Asian locales
 
 
-def spreadsheet(record: SearchRecord | EvalRecord) -> str:
+def spreadsheet(record: AnyRecord) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(frames.OUTCOME_COLUMNS.split())

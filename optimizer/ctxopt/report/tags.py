@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from ctxopt.experiment.intervals import compare, mean_interval
+from ctxopt.experiment.measures import Interval
 from ctxopt.report.cases import Row
-from ctxopt.tuning.intervals import compare, mean_interval
-from ctxopt.tuning.result import Interval
 
 MAX_TAGS = 40
 

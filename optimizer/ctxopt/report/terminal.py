@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from ctxopt.jobs.record import About
+from ctxopt.experiment.measures import Side
+from ctxopt.experiment.record import About
 from ctxopt.report import figures
 from ctxopt.report.console import safe, say
-from ctxopt.tuning.result import Side
 
 SIDE_HEADINGS = ("score (95 % interval)", "cases", "tokens", "1,000 runs")
 

@@ -1,1 +1,1 @@
-"""Loads and rewrites an agent, and runs one case of it under one selection."""
+"""Runs one case of an agent under one selection."""

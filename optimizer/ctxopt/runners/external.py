@@ -15,19 +15,20 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
+from ctxopt.agents import rewriting
+from ctxopt.agents.data_files import memory_files
+from ctxopt.agents.rewriting import agent_files
 from ctxopt.core.case import Case
 from ctxopt.core.errors import AgentFailure, CtxoptError, InputError, OutsideError
 from ctxopt.core.jsontext import MAX_TEXT, Json, parse
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Gateway, Pass
 from ctxopt.models.meter import Meter
-from ctxopt.models.tab import Tab
-from ctxopt.runners import rewriting
 from ctxopt.runners.command import Command
 from ctxopt.runners.scratch import Scratch
-from ctxopt.runners.workspace import agent_files, memory_files
 from ctxopt.suite.settings import Settings
 
 TICK = 0.02  # seconds between looks at the process
@@ -67,10 +68,10 @@ class ExternalRunner:
         other._files = lru_cache(maxsize=64)(other._specialised)
         return other
 
-    async def rehearse(self, selection: Selection, case: Case, tab: Tab) -> None:
+    async def rehearse(self, selection: Selection, case: Case, calls: CaseCalls) -> None:
         return None
 
-    async def run(self, selection: Selection, case: Case, tab: Tab) -> Outcome:
+    async def run(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome:
         if self._stands_in or case.tools:
             raise InputError(
                 f"{self._command.place}: a `runner` makes its own tool calls, so `tools:` cannot stand in "
@@ -82,7 +83,7 @@ class ExternalRunner:
         folder = self._scratch.new_folder()
         try:
             await _in_thread(self._scratch.fill, folder / "root", self._files(tuple(selection.items())))
-            with self._gateway.admit(tab, self._routes) as entry:
+            with self._gateway.admit(calls, self._routes) as entry:
                 try:
                     result, expected = self._read(await self._execute(case, folder, entry))
                     outcome = replace(outcome, result=result)
@@ -94,13 +95,13 @@ class ExternalRunner:
             await _in_thread(shutil.rmtree, folder, True)
         problem = entry.problem or problem  # a provider's failure, whatever the command made of it
         if isinstance(problem, OutsideError):
-            return Outcome(case.id, dict(selection), error=str(problem), calls=tuple(tab.calls))
+            return Outcome(case.id, dict(selection), error=str(problem), calls=tuple(calls.made))
         if problem:
             raise problem
         if expected is None:  # without a trace, no call at all is the only sign of a bypass
-            calls_models = self._snapshot.language == "python" or self._snapshot.models
+            calls_models = self._snapshot.models or not self._snapshot.interpreted
             expected = 1 if calls_models and not outcome.failure else 0
-        return replace(outcome, calls=tuple(tab.calls), metered=len(tab.calls) >= expected)
+        return replace(outcome, calls=tuple(calls.made), metered=len(calls.made) >= expected)
 
     def _specialised(self, selection: tuple[tuple[str, str], ...]) -> dict[Path, bytes]:
         """Markers are moved, not flattened: a repair prompt quotes line numbers."""

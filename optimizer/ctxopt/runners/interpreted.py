@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from ctxopt.agents.loading import agentscript_program
 from ctxopt.core.case import Case
 from ctxopt.core.errors import AgentFailure, OutsideError
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
-from ctxopt.models.tab import Tab
-from ctxopt.runners.agent import agentscript_program
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.runtime.interpreter import run_program
 from ctxopt.runtime.observer import Observer
 from ctxopt.runtime.tools.toolbox import Toolbox
@@ -29,7 +29,7 @@ class InterpretedRunner:
         self,
         selection: Selection,
         case: Case,
-        tab: Tab,
+        calls: CaseCalls,
         *,
         offline: bool = False,
         observer: Observer | None = None,
@@ -40,7 +40,7 @@ class InterpretedRunner:
             finished = await run_program(
                 self.program,
                 case.input,
-                ask=tab.ask,
+                ask=calls.ask,
                 world=self.toolbox.world(case.tools, offline=offline),
                 files=self.snapshot.files,
                 selection=selection,
@@ -60,9 +60,9 @@ class InterpretedRunner:
             result=result,
             failure=failure,
             error=error,
-            calls=tuple(tab.calls),
+            calls=tuple(calls.made),
             reached=tuple(sorted(reached)),
         )
 
-    async def rehearse(self, selection: Selection, case: Case, tab: Tab) -> Outcome:
-        return await self.run(selection, case, tab, offline=True)
+    async def rehearse(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome:
+        return await self.run(selection, case, calls, offline=True)

@@ -7,19 +7,28 @@ from typing import Protocol, runtime_checkable
 from ctxopt.core.case import Case
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
-from ctxopt.models.tab import Tab
+from ctxopt.models.case_calls import CaseCalls
 
 
 class Runner(Protocol):
-    async def run(self, selection: Selection, case: Case, tab: Tab) -> Outcome:
-        """An unscored outcome, whose model calls went through `tab`.
+    async def run(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome:
+        """An unscored outcome, whose model calls went through `calls`.
 
         The agent's own failure and an outside error are in the outcome. Halt, CapReached and InputError
         are raised.
         """
 
-    async def rehearse(self, selection: Selection, case: Case, tab: Tab) -> Outcome | None:
-        """The same on a dry tab, with no effect of any kind; None if the agent cannot be run so."""
+    async def rehearse(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome | None:
+        """The same with dry `calls`, with no effect of any kind; None if the agent cannot be run so."""
+
+
+@runtime_checkable
+class ShowsCandidates(Protocol):
+    """A runner that cannot be traced, but can say what each candidate would have given."""
+
+    async def candidate_values(
+        self, selection: Selection, case: Case, calls: CaseCalls
+    ) -> dict[str, dict[str, str]]: ...
 
 
 @runtime_checkable

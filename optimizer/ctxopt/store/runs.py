@@ -19,7 +19,7 @@ class RunInfo:
 
 
 class Run:
-    """A `core.seams.Journal` that also keeps what the run has spent, across resumes.
+    """A `core.protocols.Journal` that also keeps what the run has spent, across resumes.
 
     Two commands may run the same run at once. They share its journal for as long as they decide alike;
     then the slower one takes a branch of its own, so that neither reads a mix of two histories.

@@ -19,7 +19,7 @@ _FIELDS = [field.name for field in fields(Reply)]
 
 
 class Recordings:
-    """A `core.seams.Recordings`. Keys are hashed, since they may hold secrets."""
+    """A `core.protocols.Recordings`. Keys are hashed, since they may hold secrets."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -116,12 +116,12 @@ class Store:
         return [RunInfo(*row) for row in rows]
 
     def record(self, prefix: str | None = None) -> Json:
-        """The record of the run whose id starts so; by default, of the last search or eval to finish."""
+        """The record of the run whose id starts so; by default, the last to finish that has a report."""
         runs = self.runs()
-        finished = [run for run in runs if run.finished and run.kind in ("search", "eval")]
+        finished = [run for run in runs if run.finished and run.kind != "explain"]
         if prefix is None and not finished:
             raise InputError(
-                f"{shown(self.folder)} has no finished search or eval. Run one first, "
+                f"{shown(self.folder)} has no finished search, eval or playbook run. Run one first, "
                 "or give that run's folder with --state."
             )
         found = finished[:1] if prefix is None else [run for run in runs if run.id.startswith(prefix)]

@@ -12,7 +12,8 @@ from ctxopt.bandit import Arm, Bandit, BanditError
 ARMS = [Arm("tool:a", 1), Arm("tool:b", 1)]
 LOOP = """
 import sys
-from ctxopt.bandit import Arm, Bandit
+from ctxopt.bandit import Arm
+from ctxopt.bandit import Bandit
 bandit = Bandit("b.db", [Arm("tool:a", 1), Arm("tool:b", 1)], 2)
 for _ in range(int(sys.argv[1])):
     bandit.observe(bandit.select(), ["tool:a"], 1)

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from ctxopt.core.errors import AgentFailure, Halt, InputError
-from ctxopt.models.download import pick_gguf
+from ctxopt.models.case_calls import CaseCalls
+from ctxopt.models.embedded.download import pick_gguf
 from support.metering import ask, ask_all, prompt, through_gateway, with_meter
 
 gguf = pytest.importorskip("gguf")
 pytest.importorskip("xllamacpp")
 
-from ctxopt.models.convert import convert  # noqa: E402
+from ctxopt.models.embedded.convert import convert  # noqa: E402
 
 WIDTH, HEADS, VOCABULARY = 64, 4, 288
 CONFIG = {
@@ -111,7 +112,7 @@ def test_the_engine_keeps_to_a_schema_and_its_replies_belong_to_the_weights():
     Path("tiny.gguf").rename("renamed.gguf")
     assert ask("hi", "local://renamed.gguf", schema=schema, max_output=100).reused
     make_model(seed=1)
-    assert not with_meter(lambda meter: meter.tab(dry=True).ask(asked[0])).reused
+    assert not with_meter(lambda meter: CaseCalls(meter, dry=True).ask(asked[0])).reused
 
 
 def test_another_providers_client_gets_the_embedded_model():
@@ -163,6 +164,6 @@ def test_minilm_survives_conversion_and_reads_the_start_of_a_long_text():
     """0.8939 is the similarity of the first two under the original float32 weights."""
     texts = ["The new movie is awesome", "The new movie is so great", "The cat sits outside. " * 300]
     model = "local://sentence-transformers/all-MiniLM-L6-v2"
-    first, second, long = np.array(with_meter(lambda meter: meter.tab().embed(model, texts)))
+    first, second, long = np.array(with_meter(lambda meter: CaseCalls(meter).embed(model, texts)))
     assert first @ second == pytest.approx(0.8939, abs=0.01)
     assert first @ long < 0.3

@@ -16,6 +16,7 @@ from ctxopt.core.calls import Caps
 from ctxopt.core.errors import CapReached, Halt, InputError, OutsideError
 from ctxopt.models import gateway as gateway_module
 from ctxopt.models.address import BASES
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Gateway
 from support.metering import CLAUDE, GPT, QWEN, through_gateway, until, with_meter
 from support.model_server import KEY, Fault, ModelServer, Reply, embedding
@@ -275,7 +276,7 @@ def test_a_clients_time_out_is_an_error_until_it_asks_again_and_it_pays_once(ser
 
     async def work(meter):
         async with Gateway(meter) as gateway:
-            entry = gateway.admit(meter.tab())
+            entry = gateway.admit(CaseCalls(meter))
             with pytest.raises(Exception, match="timed out"):
                 await asyncio.to_thread(call, entry.env, 1)
             await until(lambda: entry.problem)
@@ -293,7 +294,7 @@ def test_a_pass_serves_one_tab_at_a_time_and_only_while_it_is_open(server):
 
     async def work(meter):
         async with Gateway(meter) as gateway:
-            first, second = meter.tab(), meter.tab()
+            first, second = CaseCalls(meter), CaseCalls(meter)
             with gateway.admit(first) as entry:
                 statuses = [(await asyncio.to_thread(say, entry.env, text))[0] for text in ("one", "bad")]
                 assert (type(entry.problem), entry.waited > 0) == (OutsideError, True)
@@ -303,7 +304,7 @@ def test_a_pass_serves_one_tab_at_a_time_and_only_while_it_is_open(server):
                     env = {"OPENAI_BASE_URL": f"http://{gateway.host}/{token}/openai"}
                     statuses.append((await asyncio.to_thread(say, env, "two"))[0])
             statuses.append((await asyncio.to_thread(say, entry.env, "three"))[0])
-            return statuses, [[call.user for call in tab.calls] for tab in (first, second)]
+            return statuses, [[call.user for call in calls.made] for calls in (first, second)]
 
     assert with_meter(work) == ([200, 424, 200, 401, 401], [["one"], ["two"]])
 

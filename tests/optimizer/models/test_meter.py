@@ -13,6 +13,7 @@ import pytest
 
 from ctxopt.core.calls import Call, Caps
 from ctxopt.core.errors import CapReached, Halt, InputError
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.meter import Meter
 from ctxopt.store.store import Store
 from support.metering import CLAUDE, GPT, QWEN, ask, ask_all, prompt, until, with_meter
@@ -61,8 +62,8 @@ def test_identical_requests_in_flight_are_sent_once(numbered):
 
 def test_asking_twice_in_one_outcome_or_in_another_repeat_is_another_sample(numbered):
     async def work(meter):
-        first, second = meter.tab(0), meter.tab(1)
-        return [(await tab.ask(prompt())).reply for tab in (first, first, second, meter.tab(0))]
+        first, second = CaseCalls(meter, 0), CaseCalls(meter, 1)
+        return [(await calls.ask(prompt())).reply for calls in (first, first, second, CaseCalls(meter, 0))]
 
     assert with_meter(work) == with_meter(work) == ["1", "2", "3", "1"]
     assert len(numbered.requests) == 3
@@ -85,7 +86,9 @@ def test_a_dry_tab_sends_nothing_and_fits_the_schema(server):
     schema = {"type": "object", "properties": {"tags": {"type": "array", "items": {"type": "number"}}}}
 
     async def work(meter):
-        return [await meter.tab(dry=True).ask(p) for p in (prompt("stored"), prompt("new", schema=schema))]
+        return [
+            await CaseCalls(meter, dry=True).ask(p) for p in (prompt("stored"), prompt("new", schema=schema))
+        ]
 
     stored, new = with_meter(work)
     assert (stored.reply, stored.reused, new.reply, new.reused) == ("ok", True, '{"tags":[1]}', False)
@@ -98,12 +101,12 @@ def test_calls_are_listed_in_the_order_of_asking(server):
     server.answer = lambda request: fast.wait(30) if request.user == "slow" else "ok"
 
     async def work(meter):
-        tab = meter.tab()
-        slow = asyncio.create_task(tab.ask(prompt("slow")))
-        await asyncio.create_task(tab.ask(prompt("fast")))
+        calls = CaseCalls(meter)
+        slow = asyncio.create_task(calls.ask(prompt("slow")))
+        await asyncio.create_task(calls.ask(prompt("fast")))
         fast.set()
         await slow
-        return [call.user for call in tab.calls]
+        return [call.user for call in calls.made]
 
     assert with_meter(work) == ["slow", "fast"]
 
@@ -113,7 +116,7 @@ def test_a_reply_on_its_way_is_stored_though_its_case_is_dropped_and_a_queued_on
     server.answer = lambda request: release.wait(30)
 
     async def work(meter):
-        tasks = [asyncio.create_task(meter.tab().ask(p)) for p in many(3)]
+        tasks = [asyncio.create_task(CaseCalls(meter).ask(p)) for p in many(3)]
         await until(lambda: server.requests)
         for task in tasks:
             task.cancel()
@@ -158,9 +161,9 @@ def test_with_no_max_output_the_warning_says_by_how_much_the_cap_can_be_passed(s
 def test_what_is_held_back_stays_out_of_reach_until_it_is_released(server):
     async def work(meter):
         meter.hold_back(calls=3)
-        early = await asyncio.gather(*(meter.tab().ask(p) for p in many(5)), return_exceptions=True)
+        early = await asyncio.gather(*(CaseCalls(meter).ask(p) for p in many(5)), return_exceptions=True)
         meter.hold_back()
-        return kinds(early), kinds(await asyncio.gather(*(meter.tab().ask(p) for p in many(5))))
+        return kinds(early), kinds(await asyncio.gather(*(CaseCalls(meter).ask(p) for p in many(5))))
 
     assert with_meter(work, caps=Caps(calls=5)) == ({Call: 2, CapReached: 3}, {Call: 5})
 
@@ -186,7 +189,9 @@ def test_a_full_disk_stops_the_calls_and_the_same_command_resumes(server):
             [(pages,)] = store.database.query("PRAGMA page_count")
             store.database.query(f"PRAGMA max_page_count = {pages + 10}")
             async with Meter(store, concurrency=2) as meter:
-                return await asyncio.gather(*(meter.tab().ask(p) for p in many(20)), return_exceptions=True)
+                return await asyncio.gather(
+                    *(CaseCalls(meter).ask(p) for p in many(20)), return_exceptions=True
+                )
 
     results = asyncio.run(cramped())
     assert kinds(results).keys() == {Call, Halt}
@@ -210,14 +215,14 @@ def test_two_commands_that_buy_the_same_reply_both_see_the_one_that_is_kept(serv
 @pytest.mark.parametrize("model", ["openai://text-embedding-3-small", "ollama:///all-minilm"])
 def test_a_text_is_embedded_once_whatever_its_company(server, model):
     for repeat, texts in enumerate((["a b", "c", "a b"], ["d", "c"], [])):
-        found = with_meter(lambda meter, r=repeat, t=texts: meter.tab(r).embed(model, t))
+        found = with_meter(lambda meter, r=repeat, t=texts: CaseCalls(meter, r).embed(model, t))
         assert found == list(map(embedding, texts))
     assert sorted(request.body["input"] for request in server.requests) == [["a b"], ["c"], ["d"]]
 
 
 def test_anthropic_has_no_embeddings(server):
     with pytest.raises(InputError, match="no embeddings"):
-        with_meter(lambda meter: meter.tab().embed(CLAUDE, ["a"]))
+        with_meter(lambda meter: CaseCalls(meter).embed(CLAUDE, ["a"]))
 
 
 OTHER_COMMAND = "from support.metering import ask; ask()"
@@ -232,7 +237,7 @@ def test_a_reply_that_another_command_is_buying_is_waited_for_while_that_lives(s
 
     async def work(meter):
         await until(lambda: server.requests)
-        asking = asyncio.create_task(meter.tab().ask(prompt()))
+        asking = asyncio.create_task(CaseCalls(meter).ask(prompt()))
         await asyncio.sleep(0.1)
         if killed:
             other.kill()

@@ -11,6 +11,7 @@ import pytest
 
 from ctxopt.core.errors import Halt, InputError, OutsideError
 from ctxopt.models import connection
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.sender import Sender
 from support.metering import CLAUDE, GPT, QWEN, ask, ask_all, prompt, with_meter
 from support.model_server import KEY, RESET, Fault, ModelServer
@@ -150,7 +151,7 @@ def test_concurrency_falls_while_the_provider_pushes_back_and_then_recovers(serv
 
     async def work(meter):
         for name, count in (("tight", 60), ("easy", 30), ("wide", 8)):
-            await asyncio.gather(*(meter.tab().ask(prompt(f"{name} {n}")) for n in range(count)))
+            await asyncio.gather(*(CaseCalls(meter).ask(prompt(f"{name} {n}")) for n in range(count)))
         return meter.spending.sent
 
     server.answer = answer

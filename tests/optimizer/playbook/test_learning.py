@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ctxopt.core.case import Case
-from ctxopt.tuning.split import split
+from ctxopt.experiment.split import split
 from support.model_server import Fault, Reply
 from support.playbooks import (
     AGENT,

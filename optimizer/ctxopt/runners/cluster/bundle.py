@@ -9,19 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from ctxopt.agents.data_files import memory_files
+from ctxopt.agents.loading import imports
+from ctxopt.agents.rewriting import agent_files
 from ctxopt.core.errors import InputError
 from ctxopt.core.secrets import SECRET_FILE
 from ctxopt.core.snapshot import Snapshot
-from ctxopt.runners.agent import agentscript_program
-from ctxopt.runners.workspace import (
-    PACKAGES,
-    agent_files,
-    contents,
-    inner_target,
-    is_link,
-    memory_files,
-    mirror,
-)
+from ctxopt.runners.workspace import PACKAGES, contents, inner_target, is_link, mirror
 from ctxopt.suite.settings import Settings
 
 _ADDRESS = re.compile("(OPENAI|ANTHROPIC|OLLAMA)_(BASE_URL|API_BASE|API_URL|HOST)")
@@ -97,9 +91,9 @@ def unpack(file: IO[bytes], folder: Path) -> None:
 
 
 def _reads_workspace(snapshot: Snapshot, settings: Settings) -> bool:
-    if snapshot.language == "python" or settings.runner:
+    if settings.runner or not snapshot.interpreted:
         return True
-    tools = (line.uri for line in agentscript_program(snapshot).imports if line.kind == "tool")
+    tools = (line.uri for line in imports(snapshot, "tool"))
     return any(uri.partition(":")[0].lower() in _TOOLS_WITH_FILES for uri in tools)
 
 

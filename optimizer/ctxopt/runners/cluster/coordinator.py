@@ -14,10 +14,10 @@ from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.models.case_calls import CaseCalls
+from ctxopt.models.embedded.weights import Weights
 from ctxopt.models.meter import CONCURRENCY, Meter
 from ctxopt.models.sender import Sender
-from ctxopt.models.tab import Tab
-from ctxopt.models.weights import Weights
 from ctxopt.models.wire import Request
 from ctxopt.runners.cluster import bundle, relay
 from ctxopt.runners.cluster.channel import Lost
@@ -80,17 +80,17 @@ class Cluster:
         self._rehearser, self._meter = rehearser, meter
         return self
 
-    async def rehearse(self, selection: Selection, case: Case, tab: Tab) -> Outcome | None:
-        return await self._rehearser.rehearse(selection, case, tab)
+    async def rehearse(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome | None:
+        return await self._rehearser.rehearse(selection, case, calls)
 
-    async def run(self, selection: Selection, case: Case, tab: Tab) -> Outcome:
+    async def run(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome:
         await self._pack()
         unchecked = Case(case.id, case.input, tools=case.tools)  # scoring is done here
         for _ in range(TRIES):
             link = await self._fleet.pick(lambda link: link.outcomes / link.threads)
             link.outcomes += 1
             try:
-                outcome: Outcome = await link.channel.call("run", dict(selection), unchecked, tab.repeat)
+                outcome: Outcome = await link.channel.call("run", dict(selection), unchecked, calls.repeat)
                 return outcome
             except Lost:
                 self._meter.warn(f"Worker {link.address} was lost. The cases that it held were run again.")

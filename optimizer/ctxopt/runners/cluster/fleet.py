@@ -35,7 +35,7 @@ class Fleet:
         self._prepare = prepare
         self._client: Client | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._watcher: asyncio.Task[None] | None = None
+        self._listener: asyncio.Task[None] | None = None
         self._links: dict[str, Link] = {}
         self.ready: list[Link] = []
         self._changed = asyncio.Event()
@@ -65,7 +65,7 @@ class Fleet:
 
     async def pick(self, load: Callable[[Link], float]) -> Link:
         """The ready worker with the least load. Workers are first set up when one is wanted."""
-        self._watcher = self._watcher or asyncio.create_task(self._watch())
+        self._listener = self._listener or asyncio.create_task(self._watch())
         while not (self.ready or self._problem):
             self._changed.clear()
             try:
@@ -84,7 +84,7 @@ class Fleet:
         assert self._client
         async with asyncio.timeout(SILENCE):
             threads = await self._client.nthreads()  # type: ignore[no-untyped-call]
-        if not threads and (self.threads or not self._watcher):
+        if not threads and (self.threads or not self._listener):
             logging.getLogger("ctxopt").warning("Waiting for a worker to join %s.", self.address)
         if bool(threads) != bool(self.threads):
             self._changed.set()
@@ -152,8 +152,8 @@ class Fleet:
 
     async def close(self) -> None:
         """A worker that is not told ends our process there by itself, when its lease runs out."""
-        if self._watcher:
-            await _cancel(self._watcher)
+        if self._listener:
+            await _cancel(self._listener)
         with suppress(TimeoutError):
             stops = (self._links[address].stop() for address in self._links.keys() & self.threads.keys())
             await asyncio.wait_for(asyncio.gather(*stops, return_exceptions=True), 2)

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from ctxopt.agents.loading import load_agent
 from ctxopt.core.case import Case
 from ctxopt.core.errors import InputError
 from ctxopt.core.jsontext import Json
@@ -15,14 +16,14 @@ from ctxopt.core.outcome import Outcome
 from ctxopt.core.secrets import Secrets
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.meter import Meter
 from ctxopt.models.wire import Request
-from ctxopt.runners.agent import load_agent
 from ctxopt.runners.cluster import bundle
 from ctxopt.runners.cluster.channel import Channel
 from ctxopt.runners.cluster.relay import CHUNK
+from ctxopt.runners.opening import open_runner
 from ctxopt.runners.runner import Runner
-from ctxopt.runners.session import open_runner
 from ctxopt.runners.workspace import mirror
 from ctxopt.runtime.tools.recorder import Lasts, Read, Recorder
 from ctxopt.runtime.tools.toolbox import Toolbox
@@ -114,7 +115,7 @@ class Worker:
 
     async def _run(self, selection: Selection, case: Case, repeat: int) -> Outcome:
         own = {self._own_ids[site]: name for site, name in selection.items()}
-        outcome = await self._runner.run(own, case, self._meter.tab(repeat))
+        outcome = await self._runner.run(own, case, CaseCalls(self._meter, repeat))
         if (reached := outcome.reached) is not None:
             reached = tuple(sorted(theirs for theirs, ours in self._own_ids.items() if ours in reached))
         return replace(outcome, selection=dict(selection), reached=reached)

@@ -18,7 +18,7 @@ _ADDRESSES = re.compile(r"OPENAI_BASE_URL|ANTHROPIC_BASE_URL|OLLAMA_HOST")
 _IMPORTS = re.compile(rf"^[ \t]*(?:import|from) (?:{'|'.join(_CLIENTS)})\b", re.MULTILINE)
 
 
-class Lookout:
+class BypassDetector:
     """Reads the start of each write to a socket, before encryption, whatever the HTTP/1 client."""
 
     def __init__(self, gateway: str, sources: Iterable[str]) -> None:

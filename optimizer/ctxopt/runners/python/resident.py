@@ -7,8 +7,8 @@ from ctxopt.core.errors import OutsideError
 from ctxopt.core.jsontext import Json
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Pass
-from ctxopt.models.tab import Tab
 from ctxopt.runners.python.process import GRACE, Process
 
 
@@ -29,9 +29,9 @@ class Resident(Process):
         """The sites at which another pick was made since the import."""
         return {id for id, names in self.picks.items() if names != {selection[id]}}
 
-    async def request(self, message: Json, tab: Tab, limit: float) -> Json:
-        """The worker's reply, with its calls charged to `tab`. Raises AgentFailure, or what a call met."""
-        self.entry.rebind(tab)
+    async def request(self, message: Json, calls: CaseCalls, limit: float) -> Json:
+        """The worker's reply, with its calls charged to `calls`. Raises AgentFailure, or what a call met."""
+        self.entry.rebind(calls)
         started = time.monotonic()
         lost: float | None = None
 

@@ -10,6 +10,7 @@ from typing import Self
 
 import libcst as cst
 
+from ctxopt.agents.loading import python_program
 from ctxopt.core.case import Case
 from ctxopt.core.errors import AgentFailure, InputError, OutsideError
 from ctxopt.core.files import shown
@@ -17,10 +18,9 @@ from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection, baseline
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Gateway
 from ctxopt.models.meter import Meter
-from ctxopt.models.tab import Tab
-from ctxopt.runners.agent import python_program
 from ctxopt.runners.python.pool import Pool
 from ctxopt.runners.python.resident import Resident
 from ctxopt.runners.python.substitutes import Shelf
@@ -55,7 +55,7 @@ class PythonRunner:
         self._setup = _setup(snapshot)
         self._baseline = baseline(snapshot.sites)
         self._gateway = Gateway(meter)
-        self._pool = Pool(lambda: Resident(snapshot, self._gateway.admit(meter.tab())))
+        self._pool = Pool(lambda: Resident(snapshot, self._gateway.admit(CaseCalls(meter))))
         self._shelf = Shelf()
         self._files = self._shelf.put(snapshot.files)
         self._importable = False
@@ -78,48 +78,50 @@ class PythonRunner:
         other._files = self._shelf.put(files)
         return other
 
-    async def run(self, selection: Selection, case: Case, tab: Tab) -> Outcome:
+    async def run(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome:
         outcome = Outcome(case.id, dict(selection))
         try:
-            reply = await self._answer(selection, case, tab, observe=False)
+            reply = await self._answer(selection, case, calls, observe=False)
         except AgentFailure as failure:
-            return replace(outcome, failure=str(failure), calls=tuple(tab.calls))
+            return replace(outcome, failure=str(failure), calls=tuple(calls.made))
         except OutsideError as error:
-            return replace(outcome, error=str(error), calls=tuple(tab.calls))
-        unseen = not (tab.calls or reply["client"] or "failure" in reply)
+            return replace(outcome, error=str(error), calls=tuple(calls.made))
+        unseen = not (calls.made or reply["client"] or "failure" in reply)
         if reply["bypassed"] or unseen:
             self._meter.warn(_BYPASSED if reply["bypassed"] else _UNSEEN)
         return replace(
             outcome,
             result=reply.get("result"),
             failure=reply.get("failure"),
-            calls=tuple(tab.calls),
+            calls=tuple(calls.made),
             reached=tuple(sorted(reply["reached"])),
             metered=not (reply["bypassed"] or unseen),
         )
 
-    async def rehearse(self, selection: Selection, case: Case, tab: Tab) -> None:
+    async def rehearse(self, selection: Selection, case: Case, calls: CaseCalls) -> None:
         return None
 
-    async def candidate_values(self, selection: Selection, case: Case, tab: Tab) -> dict[str, dict[str, str]]:
+    async def candidate_values(
+        self, selection: Selection, case: Case, calls: CaseCalls
+    ) -> dict[str, dict[str, str]]:
         """Each candidate's value as text, by site id and name, at the sites that the case reaches.
 
-        This runs the case and calls every candidate's lambda; any model call goes through `tab`. A site that
-        is reached many times gives its values on separate lines. None, or a candidate that raises, gives "".
+        This runs the case and every candidate's lambda; any model call goes through `calls`. A site that is
+        reached many times gives its values on separate lines. None, or a candidate that raises, gives "".
         """
         try:
-            values = (await self._answer(selection, case, tab, observe=True))["values"]
+            values = (await self._answer(selection, case, calls, observe=True))["values"]
         except (AgentFailure, OutsideError):
             return {}
         return {id: {name: "\n".join(texts) for name, texts in site.items()} for id, site in values.items()}
 
-    async def _answer(self, selection: Selection, case: Case, tab: Tab, *, observe: bool) -> Json:
+    async def _answer(self, selection: Selection, case: Case, calls: CaseCalls, *, observe: bool) -> Json:
         picks = {**self._baseline, **selection}
         message = {"selection": picks, "observe": observe, "input": case.input}
         while True:
             try:
                 async with self._pool.worker(lambda one: not one.differs(picks) & self._kept) as worker:
-                    reply = await (self._observe if observe else self._run)(worker, message, tab)
+                    reply = await (self._observe if observe else self._run)(worker, message, calls)
                     problem = worker.entry.problem
             except _Spent:
                 continue
@@ -127,13 +129,13 @@ class PythonRunner:
                 raise problem
             return reply
 
-    async def _run(self, worker: Resident, message: Json, tab: Tab) -> Json:
+    async def _run(self, worker: Resident, message: Json, calls: CaseCalls) -> Json:
         selection = message["selection"]
         if not await self._reusable(worker, selection):
-            await self._import(worker, message, self._meter.tab())
-        reply = await self._request(worker, message, tab, self._timeout)
+            await self._import(worker, message, CaseCalls(self._meter))
+        reply = await self._request(worker, message, calls, self._timeout)
         if not worker.entry.problem:
-            worker.last_cases |= dict.fromkeys(reply["reached"], (message, tab.repeat))
+            worker.last_cases |= dict.fromkeys(reply["reached"], (message, calls.repeat))
         reached = {*reply["reached"], *(worker.picks.keys() - self._passing)}
         return {**reply, "reached": reached, "bypassed": reply["bypassed"] or worker.bypassed}
 
@@ -153,7 +155,7 @@ class PythonRunner:
         last = message, repeat = worker.last_cases[id]
         sites = {site for site, case in worker.last_cases.items() if case == last}
         try:
-            reply = await self._request(worker, message, self._meter.tab(repeat), self._timeout)
+            reply = await self._request(worker, message, CaseCalls(self._meter, repeat), self._timeout)
         except (AgentFailure, OutsideError):
             self._keep(sites)
             raise _Spent from None
@@ -166,13 +168,13 @@ class PythonRunner:
         self._kept.update(sites)
         self._passing.difference_update(sites)
 
-    async def _observe(self, worker: Resident, message: Json, tab: Tab) -> Json:
-        at_import = await self._import(worker, message, tab)
+    async def _observe(self, worker: Resident, message: Json, calls: CaseCalls) -> Json:
+        at_import = await self._import(worker, message, calls)
         worker.imported = False  # candidates that were not picked may have changed its state
-        reply = await self._request(worker, message, tab, self._timeout)
+        reply = await self._request(worker, message, calls, self._timeout)
         return {"values": at_import["values"] | reply["values"]}
 
-    async def _import(self, worker: Resident, message: Json, tab: Tab) -> Json:
+    async def _import(self, worker: Resident, message: Json, calls: CaseCalls) -> Json:
         selection, again = message["selection"], worker.ready
         if not again:
             await worker.send(self._setup | {"gateway": self._gateway.host})
@@ -181,7 +183,7 @@ class PythonRunner:
         worker.files = self._files
         order = {"selection": selection, "observe": message["observe"], "files": self._files}
         try:
-            reply = await self._request(worker, order, tab, max(self._timeout, IMPORT_LIMIT))
+            reply = await self._request(worker, order, calls, max(self._timeout, IMPORT_LIMIT))
         except AgentFailure as crash:
             reply = {"failure": str(crash), "reached": selection}
         if worker.entry.problem:
@@ -203,8 +205,8 @@ class PythonRunner:
             hint = "\nAnother worker did import it. If only one process can at a time, give --concurrency 1."
         raise InputError(f"Cannot import {shown(self.snapshot.entry)}: {reply['failure']}{hint}")
 
-    async def _request(self, worker: Resident, message: Json, tab: Tab, limit: float) -> Json:
-        reply = await worker.request(message, tab, limit)
+    async def _request(self, worker: Resident, message: Json, calls: CaseCalls, limit: float) -> Json:
+        reply = await worker.request(message, calls, limit)
         if "refusal" in reply:
             raise InputError(reply["refusal"])
         self._keep([id for id, kept in reply["reached"].items() if kept])

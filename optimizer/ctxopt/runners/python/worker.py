@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ctxopt.core.errors import InputError
 from ctxopt.core.jsontext import Json
-from ctxopt.runners.python.bypass import Lookout
+from ctxopt.runners.python.bypass import BypassDetector
 from ctxopt.runners.python.importer import Importer
 from ctxopt.runners.python.picks import Picks
 from ctxopt.runners.python.results import as_data
@@ -53,7 +53,7 @@ class Agent:
         self.workspace = Path.cwd()
         self.importer = Importer(setup)
         self.picks = Picks(setup, self.importer.remembers)
-        self.lookout = Lookout(setup["gateway"], setup["sources"].values())
+        self.bypass_detector = BypassDetector(setup["gateway"], setup["sources"].values())
         self.substitutes = Substitutes()
         # One loop for every case: an async client made at import is tied to the loop that first used it.
         self.loop = asyncio.Runner()
@@ -78,7 +78,7 @@ class Agent:
             reply["failure"] = self.describe(error)
         if self.picks.refusal:
             reply["refusal"] = self.picks.refusal
-        return reply | self.picks.report() | self.lookout.report() | {"spent": self.spent}
+        return reply | self.picks.report() | self.bypass_detector.report() | {"spent": self.spent}
 
     def run(self, input: Json) -> Json:
         result = self.function(input)

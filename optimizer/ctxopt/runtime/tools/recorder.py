@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from ctxopt.core.errors import OutsideError
 from ctxopt.core.jsontext import Json, digest
-from ctxopt.core.seams import Recordings
+from ctxopt.core.protocols import Recordings
 from ctxopt.core.secrets import Secrets
 
 FORMAT = 1  # part of each key, so that no version meets another's recordings

@@ -10,7 +10,7 @@ from ctxopt.core.case import StandIn
 from ctxopt.core.errors import AgentFailure, CtxoptError, InputError, OutsideError
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json, TooLarge, plain
-from ctxopt.core.seams import Recordings
+from ctxopt.core.protocols import Recordings
 from ctxopt.core.secrets import Secrets
 from ctxopt.runtime.tools.call import ToolCall
 from ctxopt.runtime.tools.disk import Disk, Overlay, encode

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from ctxopt.agents.loading import load_agent
 from ctxopt.core.errors import InputError
-from ctxopt.runners.agent import load_agent
 from ctxopt.runners.cluster import bundle
 from ctxopt.runners.workspace import mirror
 from ctxopt.suite.settings import Settings

@@ -11,6 +11,7 @@ import pytest
 
 from ctxopt.core.case import Case
 from ctxopt.core.errors import CapReached, InputError
+from ctxopt.models.case_calls import CaseCalls
 from support.model_server import KEY, Fault
 from support.python_agent import in_session, outcomes, run_case, write
 from support.shop import ctxopt_json
@@ -365,7 +366,9 @@ def test_every_candidates_value_is_given_for_the_sites_reached():
 
     async def work(session):
         await run_case(session, {"docs": ["p"]})
-        return await session.runner.candidate_values({}, Case("c", {"docs": ["p", "q"]}), session.meter.tab())
+        return await session.evaluator.runner.candidate_values(
+            {}, Case("c", {"docs": ["p", "q"]}), CaseCalls(session.meter)
+        )
 
     assert in_session(work) == {
         "agent.py#<module>[tone]": {"dry": "dry", "warm": "warm"},

@@ -1,0 +1,1 @@
+"""An agent's files, in either language: found, loaded, checked and rewritten."""

@@ -1,0 +1,45 @@
+"""`ctxopt check`: every finding in a set of agents, once."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ctxopt.agents.discovery import find_agents
+from ctxopt.agents.loading import agentscript_program, imports, read_agent
+from ctxopt.core.snapshot import Snapshot
+from ctxopt_parser.errors import Finding, SourceError
+
+
+def read_programs(paths: Iterable[Path]) -> dict[Path, tuple[Snapshot | None, list[Finding]]]:
+    """Each agent that no other of them imports: a helper's file is judged as part of its program."""
+    read: dict[Path, tuple[Snapshot | None, list[Finding]]] = {}
+    for path in find_agents(paths):
+        try:
+            read[path] = read_agent(path)
+        except SourceError as error:
+            read[path] = None, list(error.findings)
+    for path, (snapshot, _) in list(read.items()):
+        if snapshot and path in read:
+            for imported in snapshot.sources.keys() - {path}:
+                read.pop(imported, None)
+    return read
+
+
+def check_all(paths: Iterable[Path]) -> tuple[int, list[Finding]]:
+    """How many files were read, and what was found."""
+    files: set[Path] = set()
+    findings: list[Finding] = []
+    for path, (snapshot, found) in read_programs(paths).items():
+        files.update(snapshot.sources if snapshot else [path])
+        findings += [*found, *(_import_findings(snapshot) if snapshot else ())]
+    return len(files), list(dict.fromkeys(findings))
+
+
+def _import_findings(snapshot: Snapshot) -> Iterator[Finding]:
+    """The checks that look past the source, at the workspace."""
+    for line in imports(snapshot, "tool"):
+        if line.uri.startswith(("npm:", "node:")):
+            from ctxopt.runtime.tools.manifests import import_refusal
+
+            if refusal := import_refusal(snapshot.workspace, line.uri):
+                source = agentscript_program(snapshot).source(line.path)
+                yield source.finding(line.span, refusal, "UNAUTHORIZED_TOOL_IMPORT")

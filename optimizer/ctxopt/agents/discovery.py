@@ -1,0 +1,44 @@
+"""Finds the agents under a folder."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ctxopt.agents.loading import split_target
+from ctxopt.core.errors import InputError
+from ctxopt.core.files import absolute, shown
+
+MANIFEST = ".ctxopt-release.json"  # marks a tree that `flatten` wrote
+_NOT_OURS = {"node_modules", "__pycache__", "site-packages"}
+_SITES = re.compile(rb"^\s*(from|import)\s.*\bctxopt\b[\s\S]*\bone_of\b", re.MULTILINE)
+
+
+def find_agents(paths: Iterable[Path]) -> list[Path]:
+    """Files as named; under a folder, AgentScript files and the Python files that have sites."""
+    found: dict[Path, None] = {}
+    for path in map(absolute, paths):
+        if not path.is_dir():
+            found[split_target(path)[0]] = None
+            continue
+        inside = [file for file in walk(path) if file.suffix == ".as" or _has_sites(file)]
+        if not inside:
+            raise InputError(
+                f"There is no agent under {shown(path)}: no .as file, and no .py file with sites."
+            )
+        found |= dict.fromkeys(inside)
+    return list(found)
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """A project's own files: not hidden folders, installed packages or release builds."""
+    for parent, folders, files in os.walk(folder):
+        if Path(parent) != folder and {MANIFEST, "pyvenv.cfg"} & set(files):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_OURS)
+        yield from (path for name in sorted(files) if (path := Path(parent, name)).is_file())
+
+
+def _has_sites(file: Path) -> bool:
+    return file.suffix == ".py" and bool(_SITES.search(file.read_bytes()))

@@ -1,0 +1,68 @@
+"""An agent as it was at a git revision."""
+
+import subprocess
+from pathlib import Path
+
+from ctxopt.agents import rewriting
+from ctxopt.agents.loading import load_agent, read_file
+from ctxopt.core.errors import InputError
+from ctxopt.core.files import shown
+from ctxopt.core.snapshot import Snapshot
+from ctxopt_parser.errors import SourceError
+
+
+def agent_at(ref: str, snapshot: Snapshot) -> Snapshot:
+    """Sources and imported files come from the revision; those that git ignores come from disk."""
+    top, commit = _locate(ref, snapshot.entry.resolve().parent)
+
+    def read(path: Path) -> bytes:
+        real = path.resolve()
+        if not real.is_relative_to(top):
+            return read_file(path)
+        content = _git(top, "cat-file", "--filters", f"{commit}:{real.relative_to(top).as_posix()}")
+        if content.returncode == 0:
+            return content.stdout
+        ignored = path.is_file() and _git(top, "check-ignore", "--quiet", "--", str(real)).returncode == 0
+        if ignored and path != snapshot.entry:
+            return read_file(path)
+        raise FileNotFoundError(2, f"it is not in {ref}", str(path))
+
+    try:
+        read(snapshot.entry)
+        return load_agent(snapshot.entry, function=snapshot.function, read=read)
+    except FileNotFoundError:
+        raise InputError(
+            f"--against {ref}: {shown(snapshot.entry)} is not in that revision. "
+            "Gate a new agent with --min-score or --min-pass."
+        ) from None
+    except SourceError as error:
+        raise InputError(f"{shown(snapshot.entry)} cannot be run as it was at {ref}:\n{error}") from None
+
+
+def diff_since(earlier: Snapshot, snapshot: Snapshot) -> str:
+    """What changed in the sources. Imported files, which may be large, are only named."""
+    files = [
+        path for path in earlier.files | snapshot.files if earlier.files.get(path) != snapshot.files.get(path)
+    ]
+    sources = dict.fromkeys(earlier.sources, "") | snapshot.sources
+    named = "".join(f"Files a/{shown(path)} and b/{shown(path)} differ\n" for path in files)
+    return rewriting.diff(earlier.sources, sources) + named
+
+
+def _locate(ref: str, folder: Path) -> tuple[Path, str]:
+    """The repository's top folder, and the commit that `ref` names."""
+    top = _git(folder, "rev-parse", "--show-toplevel")
+    if top.returncode:
+        reason = top.stderr.decode(errors="replace").strip()
+        raise InputError(f"--against needs the agent to be in a git repository. git says: {reason}")
+    commit = _git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    if commit.returncode:
+        raise InputError(f"--against {ref}: git has no such revision. In a shallow clone, fetch it first.")
+    return Path(top.stdout.decode().rstrip("\n")).resolve(), commit.stdout.decode().strip()
+
+
+def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise InputError("--against needs git, which is not on PATH.") from None

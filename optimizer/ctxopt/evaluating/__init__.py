@@ -1,0 +1,1 @@
+"""`ctxopt eval` and `ctxopt run`."""

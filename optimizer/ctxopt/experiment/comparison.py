@@ -1,0 +1,65 @@
+"""Variants side by side on the same cases."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from statistics import fmean
+
+from ctxopt.core.outcome import Outcome
+from ctxopt.core.variant import Variant
+from ctxopt.experiment.case_pool import CasePool
+from ctxopt.experiment.intervals import mean_interval
+from ctxopt.experiment.measures import Side, mean_score
+from ctxopt.experiment.split import Group
+from ctxopt.experiment.verdict import Pair
+
+Runs = Sequence[Outcome]  # of one group under one variant
+
+
+async def run_variants(
+    pool: CasePool[tuple[int, int]],
+    variants: Sequence[Variant],
+    groups: Sequence[Group],
+    on_done: Callable[[Runs], None],
+    together: int = 1,
+) -> list[list[Runs]]:
+    """For each variant, its runs of each group. A group that a cap cut short is left out for all.
+
+    A variant runs `together` groups in a row, which keeps a long prompt in the provider's cache.
+    """
+    sides, indexes = range(len(variants)), range(len(groups))
+    order = sorted(product(sides, indexes), key=lambda label: label[1] // together)
+    done = await pool.run_all((((s, i), variants[s], groups[i].cases) for s, i in order), on_done)
+    whole = [index for index in indexes if not any(done[side, index].cap for side in sides)]
+    return [[done[side, index].outcomes for index in whole] for side in sides]
+
+
+def pairs(baseline: Sequence[Runs], pick: Sequence[Runs]) -> list[Pair]:
+    def tokens(runs: Runs) -> float | None:
+        return fmean(o.tokens for o in runs) if all(o.metered and o.score is not None for o in runs) else None
+
+    return [
+        Pair(mean_score(a), mean_score(b), tokens(a), tokens(b)) for a, b in zip(baseline, pick, strict=True)
+    ]
+
+
+def summary(own: Sequence[Runs], other: Sequence[Runs]) -> Side | None:
+    """Over the inputs that both sides scored, so that an error flatters neither."""
+    scored = [
+        (score, runs)
+        for runs, rival in zip(own, other, strict=True)
+        if (score := mean_score(runs)) is not None and mean_score(rival) is not None
+    ]
+    if not scored:
+        return None
+    outcomes = [outcome for _, runs in scored for outcome in runs]
+    metered = all(outcome.metered for outcome in outcomes)
+    prices = [usd for outcome in outcomes if (usd := outcome.usd) is not None]
+    return Side(
+        score=mean_interval([score for score, _ in scored]),
+        cases=len(scored),
+        errors=sum(outcome.score is None for runs in own for outcome in runs),
+        prompt_tokens=fmean(outcome.prompt_tokens for outcome in outcomes) if metered else None,
+        tokens=fmean(outcome.tokens for outcome in outcomes) if metered else None,
+        usd=fmean(prices) if len(prices) == len(outcomes) else None,
+        seconds=fmean(outcome.seconds for outcome in outcomes),
+    )

@@ -1,0 +1,157 @@
+"""Runs a variant on a case and scores it."""
+
+from dataclasses import replace
+from itertools import takewhile
+
+import msgspec
+
+from ctxopt.core.calls import Call, Prompt
+from ctxopt.core.case import Case
+from ctxopt.core.outcome import Outcome
+from ctxopt.core.protocols import Preview
+from ctxopt.core.secrets import Secrets
+from ctxopt.core.selection import baseline
+from ctxopt.core.snapshot import Snapshot
+from ctxopt.core.variant import Variant
+from ctxopt.models.case_calls import CaseCalls
+from ctxopt.models.meter import Meter
+from ctxopt.runners.interpreted import InterpretedRunner
+from ctxopt.runners.runner import Runner, Substituting
+from ctxopt.runtime.observer import Observer
+from ctxopt.suite import scoring
+
+
+class AgentEvaluator:
+    """A `core.protocols.Evaluator`. Nothing is kept: an outcome is rebuilt from its stored replies."""
+
+    def __init__(
+        self, snapshot: Snapshot, runner: Runner, meter: Meter, *, judge: str | None, secrets: Secrets
+    ) -> None:
+        self.runner = runner  # of the agent as it is
+        self.caps, self.spending = meter.caps, meter.spending
+        self.judge = judge
+        self.metered = True  # False: some of the agent's calls bypassed the meter
+        self.versions: dict[str, set[str]] = {}  # of each model, as its replies name them
+        self.reused_between: tuple[float, float] | None = None  # when the reused replies were bought
+        self._snapshot, self._meter, self._secrets = snapshot, meter, secrets
+        self._baseline = baseline(snapshot.sites)
+        self._runners: dict[tuple[str | None, int], tuple[Runner, Meter]] = {}
+        self.add_runner(Variant(self._baseline), runner, meter)
+
+    @property
+    def slots(self) -> int:
+        """Spare cases wait at the meter with their requests built, so a freed slot is refilled at once."""
+        slots = self._meter.slots
+        return slots + slots // 2 if isinstance(self.runner, InterpretedRunner) else slots
+
+    def add_runner(self, variant: Variant, runner: Runner, meter: Meter) -> None:
+        self._runners[variant.model, id(variant.revision)] = runner, meter
+
+    async def run(self, variant: Variant, case: Case, repeat: int = 0) -> Outcome:
+        return await self.score(variant, case, await self.execute(variant, case, repeat))
+
+    async def execute(self, variant: Variant, case: Case, repeat: int = 0) -> Outcome:
+        """Not scored or masked."""
+        runner, calls = self._start(variant, repeat)
+        outcome = await runner.run(variant.selection, case, calls)
+        self.metered &= outcome.metered
+        return replace(outcome, repeat=repeat) if repeat else outcome
+
+    async def observe(
+        self,
+        variant: Variant,
+        case: Case,
+        observer: Observer,
+        calls: CaseCalls | None = None,
+        *,
+        offline: bool = False,
+    ) -> Outcome:
+        """`execute` in the interpreter, which tells `observer` of each step."""
+        runner, own = self._start(variant, 0)
+        assert isinstance(runner, InterpretedRunner)
+        return await runner.run(variant.selection, case, calls or own, offline=offline, observer=observer)
+
+    async def rehearse(self, variant: Variant, case: Case, repeat: int = 0) -> Outcome | None:
+        """`execute` with no effect, and with replies made up where none is stored."""
+        runner, calls = self._start(variant, repeat, dry=True)
+        return await runner.rehearse(variant.selection, case, calls)
+
+    async def score(self, variant: Variant, case: Case, outcome: Outcome) -> Outcome:
+        """The outcome scored, and with `env://` values masked."""
+
+        async def reference() -> Outcome:
+            own = Variant(self._baseline, model=variant.model)
+            return outcome if variant == own else await self.execute(own, case, outcome.repeat)
+
+        scored = await scoring.score(
+            case,
+            outcome,
+            judge=CaseCalls(self._meter, outcome.repeat).ask,
+            judge_model=self._judge_model(outcome),
+            baseline=reference,
+        )
+        for call in (*scored.calls, *scored.judge_calls):
+            self._note(call)
+        if not self._secrets.any:
+            return scored
+        masked = msgspec.convert(self._secrets.mask(msgspec.to_builtins(scored)), Outcome)
+        return replace(masked, case=scored.case, selection=scored.selection, reached=scored.reached)
+
+    async def preview(self, variant: Variant, case: Case, repeat: int = 0) -> Preview | None:
+        outcome = await self.rehearse(variant, case, repeat)
+        if outcome is None:
+            return None
+        stored = len(list(takewhile(lambda call: call.reused, outcome.calls)))
+        judged = await self._rehearse_judge(variant, case, outcome, repeat)
+        unpaid = [call for call in (*outcome.calls, *judged) if not call.reused]
+        prices = [call.usd for call in unpaid if call.usd is not None]
+        return Preview(
+            requests=tuple(call.key for call in outcome.calls[: stored + 1]),
+            calls=len(outcome.calls) + len(judged),
+            unpaid=len(unpaid),
+            prompt_tokens=outcome.prompt_tokens,
+            output_tokens=outcome.tokens - outcome.prompt_tokens,
+            usd=sum(prices) if len(prices) == len(unpaid) else None,
+        )
+
+    def hold_back(self, calls: int = 0, usd: float = 0.0) -> None:
+        self._meter.hold_back(calls, usd)
+
+    def _start(self, variant: Variant, repeat: int, *, dry: bool = False) -> tuple[Runner, CaseCalls]:
+        runner, meter = self._runners[variant.model, id(variant.revision)]
+        if variant.files:
+            assert isinstance(runner, Substituting)
+            runner = runner.with_files({**self._snapshot.files, **variant.files})
+        return runner, CaseCalls(meter, repeat, dry=dry)
+
+    async def _rehearse_judge(
+        self, variant: Variant, case: Case, outcome: Outcome, repeat: int
+    ) -> list[Call]:
+        """What judging would ask. No other check is run: a Python scorer may have effects."""
+        if not (count := scoring.judge_calls(case)):
+            return []
+        calls, model = CaseCalls(self._meter, repeat, dry=True), self._judge_model(outcome)
+        if not all(call.reused for call in outcome.calls):
+            # There is no answer to judge yet. A judge's prompt is about as long as the agent's own.
+            size_of = "".join(call.user + call.reply for call in outcome.calls)
+            return [await calls.ask(Prompt(model, "", size_of)) for _ in range(count)]
+
+        async def reference() -> Outcome:
+            return await self.rehearse(Variant(self._baseline, model=variant.model), case, repeat) or outcome
+
+        checks = [
+            c for c in scoring.every_check(case.checks) if scoring.judge_calls(replace(case, checks=(c,)))
+        ]
+        judged = replace(case, checks=tuple(checks))
+        await scoring.score(judged, outcome, judge=calls.ask, judge_model=model, baseline=reference)
+        return calls.made
+
+    def _judge_model(self, outcome: Outcome) -> str:
+        return self.judge or (outcome.calls[-1].model if outcome.calls else "")
+
+    def _note(self, call: Call) -> None:
+        if call.version:
+            self.versions.setdefault(call.model, set()).add(call.version)
+        if call.reused:
+            oldest, newest = self.reused_between or (call.created, call.created)
+            self.reused_between = min(oldest, call.created), max(newest, call.created)

@@ -1,0 +1,125 @@
+"""The record of a finished run: all that a report needs, as the store keeps it."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import msgspec
+
+from ctxopt.agents.loading import fingerprint, target_name
+from ctxopt.core.calls import Spending
+from ctxopt.core.case import Case
+from ctxopt.core.errors import InputError
+from ctxopt.core.files import shown
+from ctxopt.core.outcome import Outcome
+from ctxopt.experiment.session import Session
+from ctxopt.store.store import Store
+from ctxopt.suite.loading import Suite
+from ctxopt_parser.sites import Site
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class About:
+    """What was run, and on what."""
+
+    run: str
+    command: str  # reproduces the run
+    finished: float  # Unix time
+    agent: str
+    fixtures: str
+    source_hash: str
+    suite_hash: str
+    imported: dict[str, str]  # each `import llm` name, and its URI in the source
+    models: dict[str, str]  # and the URI that answered for it
+    versions: dict[str, list[str]]  # for each URI that was called, the versions that its replies name
+    reused_between: tuple[float, float] | None  # when the oldest and newest reused replies were bought
+    spending: Spending
+    metered: bool  # False: some calls bypassed ctxopt, so `spending` is incomplete and caps did not hold
+    sites: tuple[Site, ...]
+    cases: tuple[Case, ...]  # those with an outcome in the record
+    notes: tuple[str, ...]  # part of the result
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)  # `asyncio.run` takes the repr of its result
+class Record:
+    kind: ClassVar[str]  # under which it is stored
+    about: About
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class ChangeRecord(Record):
+    """Of a command that may write."""
+
+    diff: str
+    written: bool = False
+    refusal: str | None = None  # why a change that was due to be written was not
+
+
+_R = TypeVar("_R", bound=Record)
+
+
+async def about(session: Session, suite: Suite, command: str, outcomes: Iterable[Outcome]) -> About:
+    await session.meter.drain()
+    assert session.run is not None
+    snapshot, evaluator = session.snapshot, session.evaluator
+    ids = {outcome.case for outcome in outcomes}
+    notes, warnings = list(suite.notes), list(session.meter.warnings)
+    for name, uri in session.models.items():
+        if uri != snapshot.models[name]:
+            notes.append(
+                f"Measured on {uri}, not on the agent's own {snapshot.models[name]}. "
+                "Another model may prefer other context."
+            )
+    for model, versions in evaluator.versions.items():
+        if len(versions) > 1:
+            warnings.append(
+                f"Replies for {model} come from {len(versions)} versions ({', '.join(sorted(versions))}), "
+                "so differences may be the model's. --fresh asks the present one again."
+            )
+    if not evaluator.metered:
+        warnings.append(
+            "The agent's calls bypassed ctxopt: their number and cost are unknown, and no cap held."
+        )
+    return About(
+        run=session.run.id,
+        command=command,
+        finished=time.time(),
+        agent=target_name(snapshot),
+        fixtures=shown(suite.path),
+        source_hash=fingerprint(snapshot),
+        suite_hash=suite.digest,
+        imported=snapshot.models,
+        models=session.models,
+        versions={model: sorted(versions) for model, versions in evaluator.versions.items()},
+        reused_between=evaluator.reused_between,
+        spending=replace(session.meter.spending),
+        metered=evaluator.metered,
+        sites=snapshot.sites,
+        cases=tuple(case for case in suite.cases if case.id in ids),
+        notes=tuple(dict.fromkeys(notes)),
+        warnings=tuple(warnings),
+    )
+
+
+def save(session: Session, record: Record) -> None:
+    assert session.run is not None
+    data = msgspec.to_builtins(record, enc_hook=str)
+    session.run.finish({"version": VERSION, "kind": record.kind, "record": data})
+
+
+def load(store: Store, run: str | None, *types: type[_R]) -> _R:
+    """The run whose id starts so; by default, the latest that has a record."""
+    stored, by_kind = store.record(run), {kind.kind: kind for kind in types}
+    if stored.get("kind") not in by_kind:
+        raise InputError("That run keeps no report. `ctxopt cache info` lists the runs.")
+    if stored["version"] > VERSION:
+        raise InputError(
+            f"That run's record has format {stored['version']}, and this ctxopt reads "
+            f"up to {VERSION}. Upgrade ctxopt."
+        )
+    return msgspec.convert(stored["record"], by_kind[stored["kind"]], dec_hook=lambda _, text: Path(text))

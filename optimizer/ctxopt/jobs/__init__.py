@@ -1,1 +1,0 @@
-"""Whole commands apart from their printing: run, eval, search, flatten."""

@@ -1,0 +1,1 @@
+"""`ctxopt flatten`."""

@@ -1,0 +1,16 @@
+"""The records that a report can show."""
+
+from typing import TypeAlias
+
+from ctxopt.evaluating.result import EvalRecord
+from ctxopt.experiment import record
+from ctxopt.playbook.result import PlaybookRecord
+from ctxopt.searching.result import SearchRecord
+from ctxopt.store.store import Store
+
+AnyRecord: TypeAlias = SearchRecord | EvalRecord | PlaybookRecord
+
+
+def load(store: Store, run: str | None = None) -> AnyRecord:
+    kinds: tuple[type[AnyRecord], ...] = SearchRecord, EvalRecord, PlaybookRecord
+    return record.load(store, run, *kinds)

@@ -1,0 +1,1 @@
+"""`ctxopt search`. A package called `search` would hide the public function `ctxopt.search`."""

@@ -1,0 +1,107 @@
+"""What the search has run so far."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ctxopt.core.jsontext import digest
+from ctxopt.core.outcome import Outcome
+from ctxopt.experiment.measures import mean_score
+from ctxopt.searching.space import Choice, Floats, Ints, Space
+
+_BROAD = 200  # jobs
+
+
+class Job(NamedTuple):
+    """One selection on one input: its duplicates and repeats are run together, and averaged."""
+
+    choice: Choice
+    case: int
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A row for each scored job, by case, and within a case in the order they were started."""
+
+    choices: Ints  # the distinct ones
+    which: Ints  # each row's index into `choices`
+    cases: Ints
+    scores: Floats
+    costs: Floats  # prompt tokens, all tokens and dollars; NaN where unknown
+
+
+def _costs(outcome: Outcome) -> tuple[float, float, float]:
+    # An agent that broke before its first call is not a cheap one.
+    if not outcome.metered or (outcome.failure and not outcome.calls):
+        return np.nan, np.nan, np.nan
+    usd = outcome.usd
+    return outcome.prompt_tokens, outcome.tokens, np.nan if usd is None else usd
+
+
+class Evidence:
+    def __init__(self, space: Space, cases: int) -> None:
+        self.space = space
+        self.cases = cases
+        self.started: dict[Job, int] = {}  # to its place in the order
+        self.visits = np.zeros(cases)  # jobs started, for each case
+        self.runs: Counter[Choice] = Counter()  # and for each selection
+        self.scores: dict[Choice, dict[int, float]] = {}  # by case
+        self.errored: list[Job] = []
+        self.unreached = set(space.names)  # sites
+        self._numbers: dict[Choice, int] = {}
+        self._rows: list[tuple[float, ...]] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def start(self, job: Job) -> None:
+        self.started[job] = len(self.started)
+        self.visits[job.case] += 1
+        self.runs[job.choice] += 1
+        self._numbers.setdefault(job.choice, len(self._numbers))
+
+    def add(self, job: Job, outcomes: Sequence[Outcome]) -> None:
+        score = mean_score(outcomes)
+        if score is None:
+            self.errored.append(job)
+            return
+        for outcome in outcomes:
+            # Only the agent's own sites, on a runner that tells, can be known to be out of reach.
+            self.unreached &= set() if outcome.reached is None else outcome.selection.keys() - outcome.reached
+        costs = (sum(column) / len(outcomes) for column in zip(*map(_costs, outcomes), strict=True))
+        self.scores.setdefault(job.choice, {})[job.case] = score
+        self._rows.append((job.case, self.started[job], self._numbers[job.choice], score, *costs))
+
+    def is_broad(self) -> bool:
+        """Whether every candidate has been scored, and enough selections that some might have worked."""
+        return len(self) >= min(3 * self.space.size, _BROAD) and bool(
+            self.space.indicators(np.array(list(self.scores))).any(0).all()
+        )
+
+    def table(self) -> Table:
+        """The same whatever order the jobs finished in."""
+        rows = np.array(self._rows)
+        rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
+        used, which = np.unique(rows[:, 2].astype(np.intp), return_inverse=True)
+        choices = np.array(list(self._numbers))[used]
+        return Table(choices, which, rows[:, 0].astype(np.intp), rows[:, 3], rows[:, 4:])
+
+    def fingerprint(self) -> str:
+        return digest(sorted(row[:6] for row in self._rows))
+
+    def error_rates(self) -> Floats:
+        """For each candidate, how much more often than its rivals it ends in an error, beyond chance."""
+        if not self.errored or not self.scores:
+            return np.zeros(sum(self.space.sizes))
+        errors = self.space.indicators(np.array([job.choice for job in self.errored])).sum(0)
+        counts = np.array([len(scores) for scores in self.scores.values()])
+        runs = errors + counts @ self.space.indicators(np.array(list(self.scores)))
+        jobs = len(self) + len(self.errored)
+        usual = len(self.errored) / jobs
+        excess = errors / np.maximum(runs, 1) - (len(self.errored) - errors) / np.maximum(jobs - runs, 1)
+        chance = np.sqrt(usual * (1 - usual) * (1 / np.maximum(runs, 1) + 1 / np.maximum(jobs - runs, 1)))
+        rates: Floats = np.where((excess > 3 * chance) & (runs < jobs), excess, 0)
+        return rates

@@ -1,0 +1,89 @@
+"""A search's decisions, written down so that the same command makes them again and buys nothing twice."""
+
+from dataclasses import astuple, dataclass
+
+import msgspec
+
+from ctxopt.core.calls import Caps
+from ctxopt.core.errors import InputError
+from ctxopt.core.jsontext import digest
+from ctxopt.core.protocols import Journal
+from ctxopt.experiment.split import Split
+from ctxopt.searching.evidence import Job
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.result import Stop
+from ctxopt.searching.space import Choice, Space
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The end of the searching, fixed before any held-out case is run."""
+
+    pick: Choice
+    stopped: Stop
+    reason: str
+    caps: Caps
+    on_holdout: bool
+    judged: tuple[int, ...]  # indexes into the holdout, or else into the search's cases
+    evidence: str  # a hash of the scores that the pick rests on
+    errored: tuple[int, ...]  # jobs, by their place in the journal
+    unfinished: tuple[int, ...]  # likewise: a cap stopped them
+    errors: int  # outcomes
+    first_error: str | None
+
+    def stands_under(self, caps: Caps) -> bool:
+        """False once a cap has been raised, which continues the run."""
+        limits = zip(astuple(self.caps), astuple(caps), strict=True)
+        return not any(old is not None and (new is None or new > old) for old, new in limits)
+
+
+class SearchJournal:
+    """The entries are a heading, then each job as it starts, and a decision wherever the run ended."""
+
+    def __init__(self, journal: Journal | None, space: Space, split: Split, options: SearchOptions) -> None:
+        self._journal = journal
+        keys = [[group.key for group in side] for side in (split.search, split.holdout)]
+        subject = digest(list(space.names.items()), space.baseline, keys, astuple(options))
+        self._heading: dict[str, object] | None = {"format": FORMAT, "search": subject}
+        self.jobs: list[Job] = []
+        self.decisions: list[Decision] = []
+        self.is_finished = False  # no job was started after the last decision
+        ours = False
+        for entry in journal.entries() if journal else ():
+            if "format" in entry:
+                if entry["format"] > FORMAT:
+                    raise InputError(
+                        f"This run's journal has format {entry['format']}, and this ctxopt reads "
+                        f"format {FORMAT}. Upgrade ctxopt, or give another --state folder."
+                    )
+                ours = entry["search"] == subject
+            elif ours and "run" in entry:
+                self.jobs.append(Job(tuple(entry["run"]), entry["case"]))
+                self.is_finished = False
+            elif ours:
+                self.decisions.append(msgspec.convert(entry, Decision))
+                self.is_finished = True
+        self.jobs = list(dict.fromkeys(self.jobs))  # two commands may have shared the run
+        if ours:
+            self._heading = None
+
+    def standing(self, caps: Caps) -> Decision | None:
+        """The decision that ended the run, unless it is to be continued."""
+        return self.decisions[-1] if self.is_finished and self.decisions[-1].stands_under(caps) else None
+
+    def start(self, job: Job) -> None:
+        self._append({"run": list(job.choice), "case": job.case})
+
+    def decide(self, decision: Decision) -> None:
+        self.decisions.append(decision)
+        self._append(msgspec.to_builtins(decision))
+
+    def _append(self, entry: object) -> None:
+        if self._journal is None:
+            return
+        if self._heading:
+            self._journal.append(self._heading)
+            self._heading = None
+        self._journal.append(entry)

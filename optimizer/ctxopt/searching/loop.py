@@ -1,0 +1,181 @@
+"""The searching itself: keep the slots full of the sampler's jobs until it has none, or a cap is reached."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from ctxopt.core.errors import CapReached
+from ctxopt.core.selection import Selection
+from ctxopt.core.variant import Variant
+from ctxopt.experiment.allocation import CallAllocation
+from ctxopt.experiment.case_pool import Batch, CasePool
+from ctxopt.experiment.failure_guard import FailureGuard
+from ctxopt.experiment.holdout import Holdout
+from ctxopt.experiment.split import Split
+from ctxopt.searching.evidence import Evidence, Job
+from ctxopt.searching.journal import Decision, SearchJournal
+from ctxopt.searching.model.fitting import Fitter
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.result import Progress, Stop
+from ctxopt.searching.samplers.effects import EffectsSampler
+from ctxopt.searching.samplers.optuna_samplers import OptunaSchedule
+from ctxopt.searching.space import Choice, Space
+
+FREE_JOBS = 3000  # reused replies count against no cap, and a search of them must end too
+UNHELD_SHARE = 0.03  # of the caps, to put baseline and pick side by side when there is no holdout
+
+
+class Schedule(Protocol):
+    reason: str  # why `propose` last had nothing
+
+    def propose(self) -> Job | None: ...
+
+    def adopt(self, job: Job) -> None:
+        """Take note of a job that comes from the journal."""
+
+
+class SearchLoop:
+    """`variant` gives the version of the agent that a selection of the space stands for."""
+
+    def __init__(
+        self,
+        space: Space,
+        split: Split,
+        allocation: CallAllocation,
+        options: SearchOptions,
+        journal: SearchJournal,
+        variant: Callable[[Selection], Variant],
+        progress: Callable[[Progress], None],
+    ) -> None:
+        self.space, self.split, self.evaluator, self.options = space, split, allocation.evaluator, options
+        self.allocation, self.journal, self._variant, self.progress = allocation, journal, variant, progress
+        self.evidence = Evidence(space, len(split.search))
+        self.fitter = Fitter(self.evidence, options)
+        self.guard = FailureGuard(self.evidence.is_broad)
+        self.holdout = Holdout(split.holdout, allocation, self.guard, options.margin)
+        self.calls = 0  # that the finished jobs took, sent or reused
+        self.unfinished: list[Job] = []
+        self._cap: CapReached | None = None
+        self._in_step = True  # the schedule has so far proposed just what the journal holds
+        self.schedule: Schedule = EffectsSampler(self.evidence, self.fitter, options.seed)
+        if options.sampler != "effects":
+            self.schedule = OptunaSchedule(
+                self.evidence, self.fitter, options, lambda: allocation.jobs_in_all - self._reserved()
+            )
+
+    def variant(self, choice: Choice) -> Variant:
+        return self._variant(self.space.selection(choice))
+
+    async def repeat(self, decision: Decision) -> bool:
+        """Run a finished search's scored jobs again, from stored replies. False if their scores differ."""
+        self._in_step = False
+        self.allocation.hold_back(0)
+        skipped = {*decision.errored, *decision.unfinished}
+        await self._run_jobs(deque(self.journal.jobs), go_on=False, skipped=skipped)
+        self.evidence.errored += [self.journal.jobs[place] for place in decision.errored]
+        self.unfinished += [self.journal.jobs[place] for place in decision.unfinished]
+        self.guard.errors += decision.errors
+        self.guard.first_error = decision.first_error or self.guard.first_error
+        self.journal.jobs = []
+        return self.evidence.fingerprint() == decision.evidence
+
+    async def run(self) -> tuple[Stop, str]:
+        self.allocation.hold_back(self._reserved())
+        await self._run_jobs(deque(self.journal.jobs), go_on=True, skipped=set())
+        self.guard.require_scores()
+        self.guard.require_working()
+        if not self.evidence:
+            raise CapReached(f"The caps do not pay for one run of one case. {self._cap or ''}".strip())
+        return self._why_stopped()
+
+    async def _run_jobs(self, journalled: deque[Job], *, go_on: bool, skipped: set[int]) -> None:
+        async with CasePool[Job](self.evaluator, self.guard, self.options.repeats) as pool:
+            while True:
+                while pool.has_room and (journalled or (go_on and self._may_start(pool.batches))):
+                    job = self._replayed(journalled.popleft()) if journalled else self._proposed()
+                    if job is None:
+                        break
+                    self.evidence.start(job)
+                    if self.evidence.started[job] not in skipped:
+                        pool.start(job, self.variant(job.choice), self.split.search[job.case].cases)
+                if not pool.batches:
+                    return
+                if batch := await pool.next_done():
+                    self._take(batch, holding_back=go_on)
+
+    def _replayed(self, job: Job) -> Job:
+        # With one slot the schedule retraces its steps, so a resumed run ends as an unbroken one would.
+        self._in_step = self._in_step and self.schedule.propose() == job
+        self.schedule.adopt(job)
+        return job
+
+    def _proposed(self) -> Job | None:
+        while (job := self.schedule.propose()) in self.evidence.started:
+            continue
+        if job:
+            self.journal.start(job)
+        return job
+
+    def _may_start(self, running: int) -> bool:
+        if self._cap or self._is_out_of_free_jobs():
+            return False
+        if not running:
+            return True
+        # Calls paid for a job that a cap then cuts short are wasted, so leave room to finish those under way.
+        unsent = max(0.0, 1 - 1 / self.allocation.calls) if self.allocation.calls else 0
+        return (
+            self.allocation.is_known and self.allocation.jobs_left - self._reserved() >= running * unsent + 1
+        )
+
+    def _is_out_of_free_jobs(self) -> bool:
+        return len(self.evidence.started) >= FREE_JOBS + 4 * self.allocation.spent
+
+    def _reserved(self) -> float:
+        """Jobs to keep for the comparison."""
+        judged = self.holdout.planned
+        if not judged:
+            return int(min(UNHELD_SHARE * self.allocation.jobs_in_all + 0.8, 2 * len(self.split.search), 60))
+        # An earlier decision has paid for the baseline's side.
+        paid = max((len(d.judged) for d in self.journal.decisions if d.on_holdout), default=0)
+        return self.holdout.jobs(judged, (paid, 0))
+
+    def _take(self, batch: Batch[Job], *, holding_back: bool) -> None:
+        if cap := batch.cap:
+            self._cap = cap
+            self.unfinished.append(batch.label)
+            return
+        outcomes = batch.outcomes
+        self.evidence.add(batch.label, outcomes)
+        self.allocation.note(outcomes)
+        if holding_back:
+            self.allocation.hold_back(self._reserved())
+        self.calls += sum(len(outcome.calls) + len(outcome.judge_calls) for outcome in outcomes)
+        self.progress(self._report())
+
+    def _report(self) -> Progress:
+        fit, allocation = self.fitter.latest, self.allocation
+        unrun = self.space.size * self.evidence.cases - len(self.evidence) + self._reserved()
+        jobs = min(unrun, allocation.jobs_left if allocation.jobs_left < float("inf") else FREE_JOBS)
+        return Progress(
+            phase="search",
+            leader=self.space.selection(fit.leader if fit else self.space.baseline),
+            score=fit.score if fit else None,
+            calls=self.calls,
+            expected_calls=self.calls + round(jobs * allocation.calls),
+        )
+
+    def _why_stopped(self) -> tuple[Stop, str]:
+        caps, left = self.evaluator.caps, self.allocation.left
+        if self._cap:
+            rest = ", less what was kept for the holdout" if self.holdout.planned else ""
+            advice = "Raise it, and the same command continues."
+            by_usd = self.allocation.jobs(None, left.usd) < self.allocation.jobs(left.calls, None)
+            if caps.usd is not None and (caps.calls is None or by_usd):
+                return "max-usd", f"The search reached --max-usd {caps.usd:g}{rest}. {advice}"
+            return "max-calls", f"The search reached --max-calls {caps.calls}{rest}. {advice}"
+        if len(self.evidence.started) == self.space.size * self.evidence.cases:
+            return "exhausted", "Every selection has been run on every case."
+        if self._is_out_of_free_jobs():
+            runs = len(self.evidence.started)
+            return "max-runs", f"The search ended after {runs:,} runs, most of which needed no new call."
+        return "settled", self.schedule.reason

@@ -1,0 +1,1 @@
+"""The statistical model of a selection's score and cost."""

@@ -1,0 +1,95 @@
+"""What can be known before a call is sent: the split, what it can show, and what the search may cost."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from ctxopt.core.protocols import Evaluator, Preview
+from ctxopt.core.selection import Selection
+from ctxopt.core.variant import Variant
+from ctxopt.core.wording import count
+from ctxopt.experiment import verdict
+from ctxopt.experiment.holdout import MOST_JUDGED
+from ctxopt.experiment.intervals import least_margin
+from ctxopt.experiment.measures import Estimate
+from ctxopt.experiment.options import DEFAULT_CALLS
+from ctxopt.experiment.split import Split
+from ctxopt.experiment.verdict import FEWEST_WINS, points
+from ctxopt.searching.loop import SearchLoop
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.space import Space
+
+_PREVIEWS = 24
+_ACCEPT = "the result is a best guess, which --accept writes"
+
+
+async def previews(
+    space: Space, sides: Split, evaluator: Evaluator, variant: Callable[[Selection], Variant]
+) -> list[Preview]:
+    """The baseline and some random selections, on a few of the search's cases."""
+    rng, found = random.Random(0), []
+    for index in range(_PREVIEWS):
+        choice = tuple(map(rng.randrange, space.sizes)) if index % 3 else space.baseline
+        case = sides.search[index % len(sides.search)].cases[0]
+        preview = await evaluator.preview(variant(space.selection(choice)), case)
+        if preview is None:
+            return []
+        found.append(preview)
+    return found
+
+
+def outlook(sides: Split, judged: int, options: SearchOptions) -> str:
+    """Which verdicts this many held-out inputs can reach, and what would put the others within reach."""
+    if not options.holdout:
+        return f"With --holdout 0 every case goes to the search, and no verdict can be shown: {_ACCEPT}."
+    reachable, held = verdict.reachable(judged, options.margin), len(sides.holdout)
+    if not reachable and held >= FEWEST_WINS:
+        return f"The caps are too low to judge {FEWEST_WINS} held-out cases, so {_ACCEPT}."
+    if not reachable:
+        rest = "every other case goes" if held else "every case goes"
+        return (
+            f"A verdict needs at least {FEWEST_WINS} held-out cases, which takes a suite of about "
+            f"{math.ceil(FEWEST_WINS / options.holdout)} distinct inputs. "
+            f"So {rest} to the search, and {_ACCEPT}."
+        )
+    cases = count(judged, "held-out case")
+    if "cheaper" in reachable:
+        return f"{cases} can show `better`, or `cheaper` at a margin of {points(options.margin)}."
+    least = math.ceil(least_margin(judged) * 100)
+    text = f"{cases} can show `better`. A pick that only ties is `cheaper` at --margin {least} or more."
+    if not options.margin:
+        return text
+    needed = verdict.cases_for_margin(options.margin)
+    more = "higher caps" if held >= needed else f"a suite of about {math.ceil(needed / options.holdout)}"
+    if needed > MOST_JUDGED:
+        return (
+            f"{text} At most {MOST_JUDGED} are ever judged, too few for a margin of {points(options.margin)}."
+        )
+    return f"{text} A margin of {points(options.margin)} takes {needed} held-out cases: {more}."
+
+
+def estimate(loop: SearchLoop, seen: Sequence[Preview]) -> Estimate:
+    """The most that the search expects to buy: it may stop sooner."""
+    space, sides, allocation, options = loop.space, loop.split, loop.allocation, loop.options
+    judged, finished = loop.holdout.planned, loop.journal.standing(loop.evaluator.caps)
+    notes = [outlook(sides, judged, options)]
+    unpaid = options.repeats * fmean([preview.unpaid for preview in seen] or [1])  # calls a job
+    jobs = min(space.size * len(sides.search) + 2 * judged, 10**9)
+    limit = allocation.jobs_left * allocation.calls if allocation.jobs_left < math.inf else DEFAULT_CALLS
+    calls = 0 if finished else round(min(jobs * unpaid, limit))
+    if finished:
+        notes.append("This search has been run before, and will be replayed from its stored replies.")
+    if not seen:
+        notes.append(
+            "This agent cannot be previewed: one call a case is assumed, and its tokens are unknown."
+        )
+    previewed = max(1, sum(preview.calls for preview in seen))
+    priced = bool(seen) and all(preview.usd is not None for preview in seen)
+    return Estimate(
+        calls=calls,
+        prompt_tokens=calls * sum(p.prompt_tokens for p in seen) // previewed if seen else None,
+        output_tokens=calls * sum(p.output_tokens for p in seen) // previewed if seen else None,
+        usd=calls * allocation.usd / max(allocation.calls, 1) if priced else None,
+        notes=tuple(notes),
+    )

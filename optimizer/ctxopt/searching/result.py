@@ -1,0 +1,93 @@
+"""What a search reports, as plain data. Scores, gains and margins run from 0 to 1: 0.05 is 5 points."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from ctxopt.core.outcome import Outcome
+from ctxopt.experiment.measures import Comparison, Interval, Side, Verdict
+from ctxopt.experiment.record import ChangeRecord
+
+# settled: more calls would not change the pick. exhausted: nothing was left to run.
+# max-runs: the limit on runs that need no call, which no cap counts.
+Stop: TypeAlias = Literal["settled", "exhausted", "max-calls", "max-usd", "max-runs"]
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """A candidate in place of the baseline's at its site, with the other sites as in the pick.
+
+    Estimated from the search's cases, never from the holdout.
+    """
+
+    site: str
+    candidate: str
+    gain: Interval  # exactly 0 for the baseline's own candidate
+    tokens: float  # the change in mean tokens a case
+    outcomes: int  # scored outcomes that held this candidate
+    wins: tuple[str, ...]  # ids of cases on which it did better than the baseline's candidate
+    losses: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A selection that the search ran. Each meets different cases, so compare `score`, not `observed`."""
+
+    selection: dict[str, str]
+    cases: int
+    observed: float | None  # the plain mean on those cases; None for a baseline or pick with none
+    score: Interval  # estimated for the search's cases as a whole
+    prompt_tokens: float  # estimated likewise, as are the next two
+    tokens: float
+    usd: float | None
+    on_front: bool  # no other trial scores as well for less
+
+
+@dataclass(frozen=True, slots=True)
+class SearchResult:
+    verdict: Verdict
+    reason: str  # the verdict in a sentence
+    baseline: dict[str, str]
+    best: dict[str, str]  # the pick, whatever the verdict
+    stopped: Stop
+    stopped_reason: str  # the same in a sentence
+    on_holdout: bool  # False: the judged cases are ones that the search saw, so they flatter the pick
+    judged: tuple[str, ...]  # case ids
+    baseline_side: Side | None  # None: no judged case was scored
+    best_side: Side | None
+    comparison: Comparison | None  # None: the pick is the baseline, or no case was scored on both sides
+    baseline_outcomes: tuple[Outcome, ...]  # on the judged cases, every repeat, errors included
+    best_outcomes: tuple[Outcome, ...]
+    effects: tuple[Effect, ...]  # every candidate of every site, in source order
+    trials: tuple[Trial, ...]  # the baseline first
+    candidates: dict[str, tuple[str, ...]]  # site id to names: the space that was searched
+    cases_to_settle: int | None  # for `inconclusive`: about how large a suite would decide, if any would
+    search_cases: int
+    holdout_cases: int  # set aside; `judged` may be fewer
+    outcomes: int  # runs of one case under one selection, on both sides of the split
+    errors: int  # those of them with no score
+    failures: int  # those in which the agent itself failed, and scored 0
+    sampler: str
+    seed: int
+    margin: float
+    repeats: int
+    notes: tuple[str, ...] = ()  # sentences that the user should read
+
+    @property
+    def front(self) -> list[Trial]:
+        """Score against cost (dollars where the price is known, else tokens), cheapest first."""
+        return sorted((t for t in self.trials if t.on_front), key=lambda trial: trial.score.mean)
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    phase: Literal["search", "holdout"]
+    leader: dict[str, str]
+    score: float | None  # the leader's, estimated; None before any outcome
+    calls: int  # that the finished runs took, sent or reused
+    expected_calls: int  # in all, likewise; the search may stop sooner
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class SearchRecord(ChangeRecord):
+    kind = "search"
+    result: SearchResult

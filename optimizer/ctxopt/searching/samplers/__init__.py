@@ -1,0 +1,1 @@
+"""Which selection to run next, and on which case."""

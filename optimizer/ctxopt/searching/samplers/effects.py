@@ -1,0 +1,143 @@
+"""The default sampler: it learns what each candidate does, and spends calls where the pick is in doubt."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial
+
+from ctxopt.searching.evidence import Evidence, Job
+from ctxopt.searching.model.fitting import Fit, Fitter
+from ctxopt.searching.samplers.study import Trials
+from ctxopt.searching.space import Choice
+
+VISIT = 4  # selections run together on one case
+FOCUS = 2.0  # how strongly cases on which selections differ are preferred
+SETTLED = 0.005  # the score that the leader is expected to lose to the true best
+
+
+class EffectsSampler(BaseSampler):
+    """Thompson sampling on a model of the sites' effects, a few selections on one case at a time.
+
+    Optuna's samplers choose a trial's parameters and leave the trial to run every case. This one chooses the
+    cases too: `propose` gives a selection and a case, and a new selection becomes the study's next trial. A
+    trial stays open, since it may be given another case at any time; `study.rebuild` has the final values.
+    """
+
+    def __init__(self, evidence: Evidence, fitter: Fitter, seed: int) -> None:
+        self._evidence, self._fitter, self._space = evidence, fitter, evidence.space
+        self._rng = np.random.default_rng(seed)
+        self._planned: deque[Job] = deque()
+        self._opening = self._balanced()
+        self._wanted = self._space.selection(self._space.baseline)
+        self._fit: Fit | None = None
+        self._winners: Iterator[Choice] = iter(())
+        self._settled_fits = 0  # fits in a row that left next to nothing to gain
+        self._led_since = 0
+        self.trials = Trials(self._space, self)
+        self.reason = ""
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return {}  # `propose` has chosen the whole selection, and Optuna takes it fastest site by site
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return {}
+
+    def sample_independent(
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> Any:
+        return self._wanted[param_name]
+
+    def propose(self) -> Job | None:
+        """None when nothing is worth running, unless outcomes still to come change that."""
+        if not self._planned:
+            self._plan(self._fitter.refresh())
+        if not self._planned:
+            self._plan(self._fitter.refresh(eagerly=True))
+        if not self._planned:
+            return None
+        job = self._planned.popleft()
+        if job.choice not in self.trials:
+            self._wanted = self._space.selection(job.choice)
+            self.trials.ask()
+        return job
+
+    def adopt(self, job: Job) -> None:
+        if job.choice not in self.trials:
+            self.trials.add(job.choice)
+
+    def _plan(self, fit: Fit | None) -> None:
+        opening = min(2 * max(VISIT, *self._space.sizes), self._space.size * self._evidence.cases)
+        if fit is None or len(self._evidence.started) < opening:
+            choices = [next(self._opening) for _ in range(min(VISIT, self._space.size))]
+            self._visit(choices, np.ones(self._evidence.cases))
+            if self._planned or fit is None:
+                return
+        if fit is not self._fit:
+            self._follow(fit)
+        if self._is_settled(fit):
+            return
+        self.reason = "Every selection that could still be the best has been run on every case."
+        open_choices = (c for c in itertools.islice(self._winners, len(fit.winners)) if self._is_open(c))
+        choices = []
+        for choice in open_choices:
+            if choice not in choices:
+                choices.append(choice)
+            if len(choices) == VISIT:
+                break
+        if len(choices) == 1:  # one score on a case says little without another
+            choices.append(next(self._opening))
+        self._visit(choices, fit.outcome_variances**FOCUS)
+
+    def _follow(self, fit: Fit) -> None:
+        if not self._fit or fit.leader != self._fit.leader:
+            self._led_since = fit.size
+        self._fit = fit
+        self._winners = itertools.cycle(fit.winners)
+        self._settled_fits = self._settled_fits + 1 if fit.regret < SETTLED else 0
+
+    def _is_settled(self, fit: Fit) -> bool:
+        candidates = sum(self._space.sizes)
+        if self._settled_fits >= 3 and fit.size >= 8 * candidates:
+            self.reason = "No other selection is likely to beat the pick, so more calls would not change it."
+            return True
+        # On a small suite the doubt that remains is about cases that it does not have.
+        thorough = max(2 * self._led_since, candidates * max(self._evidence.cases, 12))
+        if fit.size >= thorough and not self._is_open(fit.leader):
+            self.reason = (
+                "The pick has been run on every case, and has led for the second half of the search."
+            )
+            return True
+        return False
+
+    def _is_open(self, choice: Choice) -> bool:
+        return self._evidence.runs[choice] < self._evidence.cases
+
+    def _visit(self, choices: list[Choice], weights: np.ndarray) -> None:
+        """Plan these selections on the most telling case that has not met them."""
+        started, best = self._evidence.started, list[Job]()
+        choices = list(dict.fromkeys(choices))
+        wanted = min(2, sum(map(self._is_open, choices)))
+        for case in np.argsort(-weights / (self._evidence.visits + VISIT), kind="stable") if wanted else ():
+            jobs = [job for choice in choices if (job := Job(choice, int(case))) not in started]
+            best = max(best, jobs, key=len)
+            if len(best) >= wanted:
+                break
+        self._planned.extend(best)
+
+    def _balanced(self) -> Iterator[Choice]:
+        """The baseline, then selections in which each site's candidates take turns."""
+
+        def turns(size: int, first: int) -> Iterator[int]:
+            yield from np.roll(range(size), -first).tolist()
+            while True:
+                yield from self._rng.permutation(size).tolist()
+
+        return zip(*map(turns, self._space.sizes, self._space.baseline), strict=True)

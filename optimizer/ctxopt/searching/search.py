@@ -1,0 +1,185 @@
+"""The search, from cases to a verdict: explore on one side of the split, pick, then judge on the other."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from ctxopt.core.case import Case
+from ctxopt.core.protocols import Evaluator, Journal
+from ctxopt.core.selection import Selection
+from ctxopt.core.variant import Variant
+from ctxopt.experiment import comparison, holdout, split, verdict
+from ctxopt.experiment.allocation import CallAllocation
+from ctxopt.experiment.comparison import Runs
+from ctxopt.experiment.measures import Estimate, Judgement, Side
+from ctxopt.experiment.session import Session
+from ctxopt.experiment.verdict import USUAL_NAMES, Names
+from ctxopt.searching import findings, picking, planning
+from ctxopt.searching.journal import Decision, SearchJournal
+from ctxopt.searching.loop import SearchLoop
+from ctxopt.searching.model.costs import PROMPT
+from ctxopt.searching.model.fitting import Fit
+from ctxopt.searching.model.ranking import Ranking
+from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.result import Progress, SearchResult
+from ctxopt.searching.space import Choice, Space
+from ctxopt_parser.sites import Site
+
+_OVER_LIMIT = 1.05  # a sample of cases may run this much above the mean that --max-tokens bounds
+
+
+class Search:
+    """Made by `Search.plan`, which sends nothing and writes nothing to the journal."""
+
+    def __init__(self, loop: SearchLoop, estimate: Estimate, names: Names) -> None:
+        self.split, self.estimate = loop.split, estimate
+        self._loop, self._names = loop, names
+
+    @classmethod
+    async def plan(
+        cls,
+        sites: Sequence[Site],
+        cases: Sequence[Case],
+        evaluator: Evaluator,
+        options: SearchOptions,
+        journal: Journal | None = None,
+        *,
+        variant: Callable[[Selection], Variant] = Variant,
+        names: Names = USUAL_NAMES,
+        progress: Callable[[Progress], None] = lambda _: None,
+    ) -> Self:
+        """With the same journal, the search resumes. `variant` is for sites that are not the agent's own."""
+        space, sides = Space(sites), split.divide(cases, options.holdout, options.margin)
+        seen = await planning.previews(space, sides, evaluator, variant)
+        allocation = CallAllocation(evaluator, seen, options.repeats)
+        entries = SearchJournal(journal, space, sides, options)
+        loop = SearchLoop(space, sides, allocation, options, entries, variant, progress)
+        return cls(loop, planning.estimate(loop, seen), names)
+
+    async def run(self) -> SearchResult:
+        """Find the best selection within the evaluator's caps, and judge it against the baseline.
+
+        Raises InputError for a broken set-up, OutsideError when only errors come back, CapReached when the
+        caps pay for nothing, and whatever the evaluator raises.
+        """
+        loop = self._loop
+        decision = loop.journal.standing(loop.evaluator.caps)
+        if decision and await loop.repeat(decision):
+            fit = Fit.final(loop.evidence, loop.options)
+        else:
+            stopped, reason = await loop.run()
+            fit = Fit.final(loop.evidence, loop.options)
+            decision = await picking.decide(loop, fit, stopped, reason)
+            loop.journal.decide(decision)
+        runs = await _run_both(loop, decision, fit.ranking)
+        found = loop.holdout.judge(runs[0], runs[-1], self._names, on_holdout=decision.on_holdout)
+        return _result(loop, decision, fit.ranking, found, runs[0], runs[-1])
+
+    def reuse_note(self, session: Session, result: SearchResult) -> list[str]:
+        if not (result.on_holdout and result.comparison):
+            return []
+        uses = {(d.pick, d.judged) for d in self._loop.journal.decisions if d.on_holdout}
+        judged = self.split.holdout[: len(self._loop.journal.decisions[-1].judged)]
+        return holdout.reuse_note(session, [group.key for group in judged], len(uses))
+
+
+async def _run_both(loop: SearchLoop, decision: Decision, ranking: Ranking) -> list[list[Runs]]:
+    side = loop.split.holdout if decision.on_holdout else loop.split.search
+    variants = [loop.variant(choice) for choice in dict.fromkeys([loop.space.baseline, decision.pick])]
+    score = float(ranking.model.score(ranking.model.predictor(np.array([decision.pick])))[0])
+    left = len(variants) * len(decision.judged)
+
+    def on_done(runs: Runs) -> None:
+        nonlocal left
+        left -= 1
+        loop.calls += sum(len(outcome.calls) + len(outcome.judge_calls) for outcome in runs)
+        expected = loop.calls + round(left * loop.allocation.calls)
+        loop.progress(Progress("holdout", loop.space.selection(decision.pick), score, loop.calls, expected))
+
+    return await loop.holdout.run(variants, [side[index] for index in decision.judged], on_done)
+
+
+def _result(
+    loop: SearchLoop,
+    decision: Decision,
+    ranking: Ranking,
+    found: Judgement,
+    before: list[Runs],
+    after: list[Runs],
+) -> SearchResult:
+    space, options, pick = loop.space, loop.options, decision.pick
+    over_limit = _is_over_limit(ranking, pick, found.after)
+    if pick == space.baseline:
+        reason = "No selection did better than the baseline, or as well for less."
+        found = replace(found, verdict="unchanged", reason=reason, comparison=None)
+    elif over_limit:
+        reason = f"{found.reason} But it is over --max-tokens {options.max_tokens}."
+        found = replace(found, verdict="inconclusive", reason=reason)
+    undecided = found.verdict == "inconclusive" and not over_limit
+    pairs, share = comparison.pairs(before, after), options.holdout or SearchOptions().holdout
+    assert found.verdict
+    return SearchResult(
+        verdict=found.verdict,
+        reason=found.reason,
+        baseline=space.selection(space.baseline),
+        best=space.selection(pick),
+        stopped=decision.stopped,
+        stopped_reason=decision.reason,
+        on_holdout=decision.on_holdout,
+        judged=tuple(dict.fromkeys(outcome.case for runs in after for outcome in runs)),
+        baseline_side=found.before,
+        best_side=found.after,
+        comparison=found.comparison,
+        baseline_outcomes=tuple(outcome for runs in before for outcome in runs),
+        best_outcomes=tuple(outcome for runs in after for outcome in runs),
+        effects=tuple(findings.effects(loop.evidence, ranking, pick, loop.split.search)),
+        trials=tuple(findings.trials(loop.evidence, ranking, pick).values()),
+        candidates=space.names,
+        cases_to_settle=verdict.cases_to_settle(pairs, options.margin, share) if undecided else None,
+        search_cases=split.size(loop.split.search),
+        holdout_cases=split.size(loop.split.holdout),
+        outcomes=loop.guard.scored + loop.guard.errors,
+        errors=loop.guard.errors,
+        failures=loop.guard.failures,
+        sampler=options.sampler,
+        seed=options.seed,
+        margin=options.margin,
+        repeats=options.repeats,
+        notes=(*_limit_notes(loop, ranking, pick), *_notes(loop, decision, len(after))),
+    )
+
+
+def _prompt_tokens(ranking: Ranking, choice: Choice) -> int:
+    return round(float(ranking.costs.predict(np.array([choice]))[0, PROMPT]))
+
+
+def _is_over_limit(ranking: Ranking, pick: Choice, side: Side | None) -> bool:
+    measured = (side and side.prompt_tokens) or 0
+    return bool(ranking.limit and max(_prompt_tokens(ranking, pick), measured / _OVER_LIMIT) > ranking.limit)
+
+
+def _limit_notes(loop: SearchLoop, ranking: Ranking, pick: Choice) -> Iterator[str]:
+    limit = loop.options.max_tokens
+    if not limit:
+        return
+    if not ranking.costs.metered:
+        yield "--max-tokens was not applied: the agent's calls are not metered, so their size is unknown."
+    elif (least := _prompt_tokens(ranking, pick)) > limit:
+        yield f"No selection is within --max-tokens {limit}. The pick is the smallest, at about {least:,}."
+    elif (baseline := _prompt_tokens(ranking, loop.space.baseline)) > limit:
+        yield (
+            f"The baseline, at about {baseline:,} prompt tokens, is over --max-tokens {limit}. The pick is "
+            "the best selection within the limit, and --accept writes it even if it scores lower."
+        )
+
+
+def _notes(loop: SearchLoop, decision: Decision, judged: int) -> Iterator[str]:
+    yield from holdout.cap_note(judged, len(decision.judged))
+    if not decision.on_holdout:
+        yield planning.outlook(loop.split, 0, loop.options)
+    yield from loop.guard.notes()
+    for site in loop.space.names:
+        if site in loop.evidence.unreached:
+            yield f"No case that was run reached {site}, so it keeps its pick."
