@@ -9,6 +9,8 @@ from support.model_server import ModelServer
 
 def pytest_configure(config):
     """No test writes into the user's cache folder. A fixture would miss what is parsed during collection."""
+    if config.option.markexpr == "real_model":  # these keep their weights, and so download them once
+        return
     folder = tempfile.TemporaryDirectory(prefix="ctxopt-cache-")
     config.add_cleanup(folder.cleanup)
     os.environ["XDG_CACHE_HOME"] = folder.name

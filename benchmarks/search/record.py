@@ -7,7 +7,6 @@ The grid is saved after each block of cases, and the replies are stored beside i
 usable and the same command resumes. docs/search-benchmark.md says what the data folders hold.
 """
 
-from ctxopt.core.variant import Variant
 import argparse
 import asyncio
 import itertools
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from ctxopt.agents.loading import load_agent
 from ctxopt.core.case import Case, Check
+from ctxopt.core.variant import Variant
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.session import open_session
 from ctxopt.suite.settings import Settings

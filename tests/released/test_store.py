@@ -96,11 +96,12 @@ def test_a_record_is_reported_in_every_format(old, name):
 
 @each_release
 @pytest.mark.parametrize("name", ["playbook", "prune"])
-def test_a_playbook_runs_record_is_kept(old, name):
+def test_a_playbook_run_is_reported_in_every_format(old, name):
     was = old.result(name)
-    assert runs()[was["run"]]["finished"]
-    [(record,)] = query("SELECT data FROM records WHERE run = ?", was["run"])
-    assert json.dumps(was["text"]) in record
+    assert changes(was, result(json.loads(old.report(name, "json")))) == []
+    for kind in ("md", "html"):
+        assert was["run"] in old.report(name, kind)
+    assert old.report(name, "csv").startswith("case,side,")
 
 
 @each_release

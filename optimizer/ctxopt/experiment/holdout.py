@@ -21,26 +21,34 @@ from ctxopt.experiment.split import Group
 
 MOST_JUDGED = 300
 MANY_USES = 3  # by then the chance of one false win is past 10 %
-_ENOUGH = 60  # groups that can show either verdict: worth up to half of the caps
+_ENOUGH = 60  # groups that can show either verdict: worth more than the usual share
 _USUAL_SHARE = 0.3  # of the caps
 
 _R = TypeVar("_R", bound=ChangeRecord)
 
 
 class Holdout:
-    """Sizes count groups, from the first."""
+    """Sizes count groups, from the first. `most_share` is of the caps."""
 
     def __init__(
-        self, groups: Sequence[Group], allocation: CallAllocation, guard: FailureGuard, margin: float
+        self,
+        groups: Sequence[Group],
+        allocation: CallAllocation,
+        guard: FailureGuard,
+        margin: float,
+        most_share: float = 0.5,
     ) -> None:
         self.groups = groups[:MOST_JUDGED]
         self._allocation, self._guard, self._margin = allocation, guard, margin
+        self._most_share = most_share
 
     @property
     def planned(self) -> int:
         """How many to keep calls for: 0 if too few could be paid for to show anything."""
         pairs = self._allocation.jobs_in_all / 2
-        return self._if_enough(int(min(len(self.groups), max(_USUAL_SHARE * pairs, min(_ENOUGH, pairs / 2)))))
+        return self._if_enough(
+            int(min(len(self.groups), max(_USUAL_SHARE * pairs, min(_ENOUGH, self._most_share * pairs))))
+        )
 
     def jobs(self, size: int, paid: Sequence[int] = (0, 0)) -> int:
         """What it takes to judge this many. `paid` has, for each variant, how many it has been run on."""
@@ -93,13 +101,13 @@ def cap_note(judged: int, planned: int) -> list[str]:
 def reuse_note(session: Session, keys: Sequence[str], uses_in_run: int) -> list[str]:
     """Warn when this holdout has been used often: each use adds to the chance of a false win."""
     assert session.run is not None
-    uses = session.store.consult(keys, session.run.id) + uses_in_run - 1
-    if uses_in_run == 1 and uses < MANY_USES:
-        return []
-    return [
-        f"This holdout has now been consulted {uses} times. Each use adds to the chance of a false win: "
-        "add fresh cases before trusting a narrow one."
-    ]
+    runs = session.store.consult(keys, session.run.id)
+    uses = [f"This run has consulted the holdout {uses_in_run} times."] * (uses_in_run > 1)
+    uses += [f"This holdout has now been consulted by {runs} searches or playbook runs."] * (
+        runs >= MANY_USES
+    )
+    risk = "Each use adds to the chance of a false win: add fresh cases before trusting a narrow one."
+    return [" ".join([*uses, risk])] if uses else []
 
 
 def conclude(

@@ -31,6 +31,7 @@ from ctxopt.playbook.schedule import Schedule, schedule
 from ctxopt.playbook.subject import Subject
 from ctxopt.playbook.trials import Trials
 
+HOLDOUT_SHARE = 0.4  # of the caps, at most: a step of learning takes many calls at once
 DEARER = 2.0  # the final playbook makes a run dearer than those so far
 NAMES = verdict.Names("The new playbook", chooser="Validation")
 _TOGETHER = 24  # held-out groups that one playbook runs in a row
@@ -61,7 +62,7 @@ async def learn(
         preview = await session.evaluator.preview(given.showing(book.text), plan.learning[0])
         allocation = CallAllocation(session.evaluator, [preview] if preview else [], 1)
         guard = FailureGuard(learning=True)
-        held = Holdout(plan.holdout, allocation, guard, settings.margin)
+        held = Holdout(plan.holdout, allocation, guard, settings.margin, HOLDOUT_SHARE)
         if options.estimate:
             reflector = settings.reflector or next(iter(session.models.values()), None)
             return await estimating.estimate(session, given, plan, held.planned, reflector, max_tokens)

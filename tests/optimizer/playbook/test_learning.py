@@ -227,7 +227,7 @@ def test_a_cap_leaves_room_for_the_holdout_and_raising_it_buys_no_step_twice(off
     assert (again["calls"]["sent"], again["text"], again["reason"]) == (0, capped["text"], capped["reason"])
     whole = learn("--max-calls", 500, "--diff")
     assert len({request.raw for request in office.requests}) == len(office.requests)
-    assert "consulted 2 times" in whole["notes"][-1]
+    assert "consulted the holdout 2 times" in whole["notes"][-1]
     assert whole["text"] == learn("--state", "elsewhere")["text"]
 
 

@@ -1,6 +1,5 @@
 """`runner:` with small scripts in production's place, and with `ctxopt run` as a whole runtime."""
 
-from ctxopt.core.variant import Variant
 import asyncio
 import json
 import os
@@ -17,6 +16,7 @@ from ctxopt.cli.main import app
 from ctxopt.core.case import Case, StandIn
 from ctxopt.core.errors import CapReached, InputError
 from ctxopt.core.selection import choose
+from ctxopt.core.variant import Variant
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.session import open_session
 from ctxopt.runners import workspace
@@ -72,7 +72,10 @@ def outcomes(script, *inputs, runner=SCRIPT, picks=(), agent="agent.as", options
         snapshot = load_agent(agent)
         async with open_session(snapshot, Settings(runner=runner, **settings), options) as session:
             selection = choose(snapshot.sites, dict(picks))
-            return [await session.evaluator.run(Variant(selection), Case("case", given)) for given in inputs or [{}]]
+            return [
+                await session.evaluator.run(Variant(selection), Case("case", given))
+                for given in inputs or [{}]
+            ]
 
     Path("run.py").write_text(PRELUDE + script)
     return asyncio.run(main())

@@ -127,7 +127,7 @@ def test_two_commands_on_one_run_never_mix_their_histories(store):
 @pytest.mark.parametrize(
     ("prefix", "message"),
     [
-        (None, "no finished search or eval"),
+        (None, "no finished search, eval or playbook run"),
         ("x", "no run 'x'"),
         ("ab", "2 runs start with"),
         ("abc", "not finished"),

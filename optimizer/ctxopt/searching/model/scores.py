@@ -97,7 +97,7 @@ class ScoreModel:
         self.terms = Terms(self.space, pairs, [tuple(choice) for choice in finalists.tolist()])
 
     def _solve(self, rows: Floats, choices: Ints, cases: Ints) -> float:
-        """Generalised least squares on features, target and case effect. Returns the degrees of freedom used."""
+        """Generalised least squares for w and the case effects. Returns the degrees of freedom used."""
         width = rows.shape[1] - 2
         gram = np.zeros((width + 2, width + 2))
         by_case = np.zeros((len(self.case_effects), width + 2))
