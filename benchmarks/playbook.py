@@ -115,8 +115,6 @@ async def compare(arguments):
         learned = await learning.learn(
             *("bank.as", "cases.jsonl", "playbook.txt", options, settings),
             choices={},
-            write=False,
-            command="",
             listener=display,
         )
     print(f"The learned playbook:\n{learned.text}\n{learned.learning.edits}", flush=True)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Coroutine, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -116,23 +117,15 @@ def search(
     cluster: str | None = None,
 ) -> SearchResult:
     """`ctxopt search`, with its flags as arguments. The source changes only with `write` or `accept`."""
-    options = _options(model, concurrency, state, max_calls, max_usd, fresh, refresh, cluster)
+    limits = {"max_calls": max_calls, "max_usd": max_usd, "concurrency": concurrency}
+    options = _options(model, state, fresh=fresh, refresh=refresh, cluster=cluster, **limits)
     flags: dict[str, Any] = {"holdout": holdout, "seed": seed, "sampler": sampler, "repeats": repeats}
     settings = SearchOptions(**flags, margin=margin / 100, max_tokens=max_tokens)
     flags |= {"margin": margin, "max_tokens": max_tokens, "accept": accept, "diff": not (write or accept)}
+    command = _command("search", agent, fixtures, options, flags)
+    options = replace(options, write=write or accept, accept=accept, command=command)
     with _errors(), ProgressDisplay() as display:
-        command = _command("search", agent, fixtures, options, flags)
-        job = searching.search(
-            agent,
-            fixtures,
-            options,
-            settings,
-            write=write or accept,
-            accept=accept,
-            command=command,
-            listener=display,
-        )
-        record = _wait(job)
+        record = _wait(searching.search(agent, fixtures, options, settings, display))
     assert isinstance(record, SearchRecord)
     _warn(*record.about.warnings)
     if record.refusal:
@@ -156,21 +149,13 @@ def evaluate(
     cluster: str | None = None,
 ) -> EvalResult:
     """`ctxopt eval`. `select` maps sites, by label or id, to candidates."""
-    options = _options(model, concurrency, state, max_calls, max_usd, fresh, refresh, cluster)
+    limits = {"max_calls": max_calls, "max_usd": max_usd, "concurrency": concurrency}
+    options = _options(model, state, fresh=fresh, refresh=refresh, cluster=cluster, **limits)
     choices = select or {}
     flags = {"select": [f"{site}={name}" for site, name in choices.items()], "repeats": repeats}
+    options = replace(options, command=_command("eval", agent, fixtures, options, flags))
     with _errors(), ProgressDisplay() as display:
-        job = whole_suite.evaluate(
-            agent,
-            fixtures,
-            options,
-            choices=choices,
-            gates=Gates(),
-            repeats=repeats,
-            command=_command("eval", agent, fixtures, options, flags),
-            listener=display,
-        )
-        record = _wait(job)
+        record = _wait(whole_suite.evaluate(agent, fixtures, options, choices, Gates(), (), repeats, display))
     assert isinstance(record, EvalRecord)
     _warn(*record.about.warnings)
     if record.evaluation.outage:
@@ -199,27 +184,9 @@ def flatten(agent: str | Path, output: str | Path | None = None) -> dict[str, st
         return {shown(path): text for one in agents for path, text in flat_sources(one).items()}
 
 
-def _options(
-    model: str | Mapping[str, str] | None,
-    concurrency: int | None,
-    state: str | Path,
-    max_calls: int | None,
-    max_usd: float | None,
-    fresh: bool,
-    refresh: bool,
-    cluster: str | None,
-) -> Options:
+def _options(model: str | Mapping[str, str] | None, state: str | Path, **same: Any) -> Options:
     models: dict[str | None, str] = {None: model} if isinstance(model, str) else dict((model or {}).items())
-    return Options(
-        models=models,
-        concurrency=concurrency,
-        state=Path(state),
-        max_calls=max_calls,
-        max_usd=max_usd,
-        fresh=fresh,
-        refresh=refresh,
-        cluster=cluster,
-    )
+    return Options(models=models, state=Path(state), **same)
 
 
 def _command(

@@ -18,6 +18,7 @@ from ctxopt.core.jsontext import Json, parse
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.variant import Variant
 from ctxopt.experiment.case_pool import CasePool
+from ctxopt.experiment.measures import Estimate
 from ctxopt.experiment.progress import ProgressListener
 from ctxopt.experiment.session import Session
 from ctxopt.models.case_calls import CaseCalls
@@ -36,6 +37,18 @@ class Measures:
     unsure: bool = False  # a cap or `--estimate` kept some runs from being made, which might reach more
     unpaid: list[Call] = field(default_factory=list)  # what `--estimate` would have bought
     failures: list[str] = field(default_factory=list)
+
+    @property
+    def estimate(self) -> Estimate:
+        calls, note = (
+            self.unpaid,
+            "Cases that wait on an outside call are not counted. --max-calls caps them too.",
+        )
+        prices = [call.usd for call in calls if call.usd is not None]
+        tokens = sum(call.prompt_tokens for call in calls), sum(call.output_tokens for call in calls)
+        return Estimate(
+            len(calls), *tokens, sum(prices) if len(prices) == len(calls) else None, (note,) * self.unsure
+        )
 
 
 class Measurer:

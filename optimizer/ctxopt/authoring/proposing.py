@@ -12,6 +12,7 @@ from ctxopt.core.calls import Spending
 from ctxopt.core.errors import InputError
 from ctxopt.core.jsontext import Json, compact
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.experiment.measures import Estimate
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
 from ctxopt.experiment.session import load, open_session
@@ -39,7 +40,7 @@ class Proposal:
 
 async def propose(
     target: str, fixtures: Path | None, options: Options, listener: ProgressListener
-) -> Proposal:
+) -> Proposal | Estimate:
     """Nothing is written."""
     if split_target(target)[0].suffix == ".py":
         raise InputError(
@@ -64,6 +65,8 @@ async def propose(
             proposal.measures = await measurer.measure(suite.cases, {id(use.node) for use in uses})
             proposal.spending = session.meter.spending
         proposal.warnings += [*session.meter.warnings, *_failures(proposal.measures)]
+    if options.estimate:
+        return (proposal.measures or Measures()).estimate
     for use in uses:
         await _consider(use, guesser, proposal)
     proposal.findings += _hollow_picks(program, proposal.measures or Measures())

@@ -1,6 +1,7 @@
 """`ctxopt eval`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,6 @@ from ctxopt.cli.options import (
     Select,
     calls_models,
     choices,
-    typed_command,
 )
 from ctxopt.core.errors import CapReached, OutsideError
 from ctxopt.experiment.options import Options
@@ -47,41 +47,18 @@ def evaluate(
     options: Options,
 ) -> None:
     """Score one selection on every case."""
-    import asyncio
-
+    from ctxopt.cli import running
     from ctxopt.evaluating import whole_suite
     from ctxopt.evaluating.gates import Gates
-    from ctxopt.experiment.measures import Estimate
     from ctxopt.report import eval_screen, output
-    from ctxopt.report.console import say_json, warn
     from ctxopt.report.documents import eval_document
-    from ctxopt.report.estimate import show_estimate
     from ctxopt.report.junit import junit_xml
-    from ctxopt.report.progress import ProgressDisplay
 
     gates = Gates(min_score=min_score, min_pass=min_pass, against=against)
-    with ProgressDisplay() as display:
-        found = asyncio.run(
-            whole_suite.evaluate(
-                agent,
-                fixtures,
-                replace(options, cluster=cluster),
-                choices=choices(select),
-                gates=gates,
-                other_models=compare or (),
-                repeats=repeats,
-                command=typed_command(),
-                listener=display,
-            )
-        )
-    if isinstance(found, Estimate):
-        show_estimate(found, as_json=as_json)
-        return
-    warn(found.about.warnings)
-    if as_json:
-        say_json(eval_document(found))
-    else:
-        eval_screen.show(found)
+    given = agent, fixtures, replace(options, cluster=cluster), choices(select), gates, compare or (), repeats
+    found = running.run_and_show(
+        partial(whole_suite.evaluate, *given), eval_document, eval_screen.show, as_json
+    )
     if junit:
         output.write(junit, junit_xml(found), found.about)
     if problem := found.evaluation.outage or found.undecided:

@@ -1,6 +1,7 @@
 """`ctxopt explain`."""
 
 import inspect
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -31,8 +32,7 @@ def explain(
     options: Options,
 ) -> None:
     """Say why each failing case failed: which operation lost the fact that it needs."""
-    import asyncio
-
+    from ctxopt.cli import running
     from ctxopt.cli.eval import evaluate
     from ctxopt.core import jsontext
     from ctxopt.core.files import replace_files
@@ -40,24 +40,11 @@ def explain(
     from ctxopt.explain import explaining
     from ctxopt.report import explanation
     from ctxopt.report.console import say_json, warn
-    from ctxopt.report.progress import ProgressDisplay
 
     if options.estimate:  # it asks what an eval asks
         warn(["The estimate leaves out the calls of --probe. --max-calls caps them."] if probe else [])
         inspect.unwrap(evaluate)(agent, fixtures, select, as_json=as_json, options=options)
-        return
-    with ProgressDisplay() as display:
-        found = asyncio.run(
-            explaining.explain(
-                agent,
-                fixtures,
-                options,
-                choices=choices(select),
-                probe=probe,
-                events=events,
-                listener=display,
-            )
-        )
+    found = running.run(partial(explaining.explain, agent, fixtures, options, choices(select), probe, events))
     warn(found.warnings)
     if as_json:
         say_json(explanation.document(found))

@@ -68,6 +68,7 @@ def _options(
         fresh=fresh,
         refresh=refresh,
         estimate=estimate,
+        command=shlex.join(["ctxopt", *sys.argv[1:]]),
     )
 
 
@@ -106,8 +107,3 @@ def share_of(margin: float) -> float:
             [f"--margin counts points out of 100. For {margin:.0%}, write {margin * 100:g}, not {margin:g}."]
         )
     return margin / 100
-
-
-def typed_command() -> str:
-    """The command line, for a report to repeat."""
-    return shlex.join(["ctxopt", *sys.argv[1:]])

@@ -1,9 +1,9 @@
 """`ctxopt playbook learn` and `ctxopt playbook prune`."""
 
-from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,7 +19,6 @@ from ctxopt.cli.options import (
     calls_models,
     choices,
     share_of,
-    typed_command,
 )
 from ctxopt.core.errors import InputError
 from ctxopt.experiment.options import Options
@@ -27,10 +26,8 @@ from ctxopt.playbook.options import EMBEDDER, NO_EMBEDDER, LearnOptions
 from ctxopt.searching.options import SearchOptions
 
 if TYPE_CHECKING:
-    from ctxopt.experiment.measures import Estimate
+    from ctxopt.cli.running import Job
     from ctxopt.playbook.result import PlaybookRecord
-
-    _Job = Callable[..., Coroutine[Any, Any, PlaybookRecord | Estimate]]
 
 app = typer.Typer(help="Learn a playbook of advice from an agent's own runs.", no_args_is_help=True)
 
@@ -99,8 +96,10 @@ def learn(
         holdout=holdout,
         margin=share_of(margin),
     )
-    job = partial(learning.learn, agent, fixtures, playbook, options, settings, choices=choices(select))
-    _carry_out(job, diff=diff, accept=accept, as_json=as_json)
+    options = replace(options, write=not diff, accept=accept)
+    _carry_out(
+        partial(learning.learn, agent, fixtures, playbook, options, settings, choices(select)), as_json
+    )
 
 
 @app.command()
@@ -124,29 +123,14 @@ def prune(
     from ctxopt.playbook import pruning
 
     settings = SearchOptions(holdout=holdout, seed=seed, margin=share_of(margin), repeats=repeats)
-    job = partial(pruning.prune, agent, fixtures, playbook, options, settings, choices=choices(select))
-    _carry_out(job, diff=diff, accept=accept, as_json=as_json)
+    options = replace(options, write=not diff, accept=accept)
+    _carry_out(partial(pruning.prune, agent, fixtures, playbook, options, settings, choices(select)), as_json)
 
 
-def _carry_out(job: "_Job", *, diff: bool, accept: bool, as_json: bool) -> None:
-    import asyncio
-
-    from ctxopt.playbook.result import PlaybookRecord
+def _carry_out(job: "Job[PlaybookRecord]", as_json: bool) -> None:
+    from ctxopt.cli import running
     from ctxopt.report import playbook_screen
-    from ctxopt.report.console import say_json, warn
     from ctxopt.report.documents import playbook_document
-    from ctxopt.report.estimate import show_estimate
-    from ctxopt.report.progress import ProgressDisplay
 
-    with ProgressDisplay() as display:
-        found = asyncio.run(job(write=not diff, accept=accept, command=typed_command(), listener=display))
-    if not isinstance(found, PlaybookRecord):
-        show_estimate(found, as_json=as_json)
-        return
-    warn(found.about.warnings)
-    if as_json:
-        say_json(playbook_document(found))
-    else:
-        playbook_screen.show(found)
-    if found.refusal:
-        raise InputError(found.refusal)
+    if refusal := running.run_and_show(job, playbook_document, playbook_screen.show, as_json).refusal:
+        raise InputError(refusal)

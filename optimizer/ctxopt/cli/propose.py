@@ -14,8 +14,6 @@ from ctxopt.report.console import describe, say_exactly, tell, warn
 if TYPE_CHECKING:
     from ctxopt.authoring.proposing import Proposal
 
-_UNREAD = "Cases that wait on an outside call are not counted. --max-calls caps them too."
-
 
 @calls_models
 def propose(
@@ -28,25 +26,11 @@ def propose(
     options: Options,
 ) -> None:
     """Turn plain `use` lines into sites. The agent's prompts stay the same."""
-    import asyncio
-
     from ctxopt.agents import rewriting
     from ctxopt.authoring import proposing
-    from ctxopt.experiment.measures import Estimate
-    from ctxopt.report.estimate import show_estimate
-    from ctxopt.report.progress import ProgressDisplay
+    from ctxopt.cli import running
 
-    with ProgressDisplay() as display:
-        proposal = asyncio.run(proposing.propose(agent, fixtures, options, display))
-    if options.estimate:
-        calls = proposal.measures.unpaid if proposal.measures else []
-        prices = [call.usd for call in calls if call.usd is not None]
-        tokens = sum(call.prompt_tokens for call in calls), sum(call.output_tokens for call in calls)
-        notes = (_UNREAD,) if proposal.measures and proposal.measures.unsure else ()
-        show_estimate(
-            Estimate(len(calls), *tokens, sum(prices) if len(prices) == len(calls) else None, notes)
-        )
-        return
+    proposal = running.run(lambda listener: proposing.propose(agent, fixtures, options, listener))
     for finding in proposal.findings:
         tell(describe(finding))
     warn(proposal.warnings)

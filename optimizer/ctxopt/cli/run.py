@@ -38,14 +38,12 @@ def run(
     options: Options,
 ) -> None:
     """Run an agent on one input, with real tools and memory, and print its result as JSON."""
-    import asyncio
-
     from ctxopt.agents.loading import load_agent
+    from ctxopt.cli import running
     from ctxopt.core.files import replace_files
     from ctxopt.evaluating import single_input
     from ctxopt.report import figures
     from ctxopt.report.console import say_json, tell, warn
-    from ctxopt.report.estimate import show_estimate
     from ctxopt.report.trace import describe_trace
 
     if mock and dry_run:
@@ -53,8 +51,8 @@ def run(
     snapshot = load_agent(agent, agent=entry, function=function)
     if trace_file and trace_file.resolve() in {p.resolve() for p in (*snapshot.sources, *snapshot.files)}:
         raise InputError(f"--trace-file {trace_file} is a part of the agent. Name another file.")
-    ran = asyncio.run(
-        single_input.run(
+    ran = running.run(
+        lambda _: single_input.run(
             snapshot,
             _read_input(text, input_file),
             options,
@@ -65,9 +63,6 @@ def run(
             debug=tell,
         )
     )
-    if not isinstance(ran, single_input.Ran):
-        show_estimate(ran)
-        return
     warn(ran.warnings)
     if trace:
         tell(describe_trace(ran.trace))

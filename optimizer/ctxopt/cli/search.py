@@ -1,6 +1,7 @@
 """`ctxopt search`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,6 @@ from ctxopt.cli.options import (
     Seed,
     calls_models,
     share_of,
-    typed_command,
 )
 from ctxopt.core.errors import InputError
 from ctxopt.experiment.options import STATE, Options
@@ -53,14 +53,9 @@ def search(
     options: Options,
 ) -> None:
     """Find the best selection, and write it if it wins on held-out cases. With no cap: 2,000 calls."""
-    import asyncio
-
-    from ctxopt.experiment.measures import Estimate
+    from ctxopt.cli import running
     from ctxopt.report import search_screen
-    from ctxopt.report.console import say_json, warn
     from ctxopt.report.documents import search_document
-    from ctxopt.report.estimate import show_estimate
-    from ctxopt.report.progress import ProgressDisplay
     from ctxopt.searching import command
     from ctxopt.searching.samplers.study import export
 
@@ -72,27 +67,12 @@ def search(
         repeats=repeats,
         max_tokens=max_tokens,
     )
-    with ProgressDisplay() as display:
-        found = asyncio.run(
-            command.search(
-                agent,
-                fixtures,
-                replace(options, cluster=cluster),
-                settings,
-                write=not diff,
-                accept=accept,
-                command=typed_command(),
-                listener=display,
-            )
-        )
-    if isinstance(found, Estimate):
-        show_estimate(found, as_json=as_json)
-        return
-    warn(found.about.warnings)
-    if as_json:
-        say_json(search_document(found))
-    else:
-        search_screen.show(found, [] if options.state == STATE else ["--state", str(options.state)])
+    options = replace(options, cluster=cluster, write=not diff, accept=accept)
+    screen = partial(
+        search_screen.show, state=[] if options.state == STATE else ["--state", str(options.state)]
+    )
+    job = partial(command.search, agent, fixtures, options, settings)
+    found = running.run_and_show(job, search_document, screen, as_json)
     if study:
         export(found.result, study)
     if found.refusal:

@@ -30,12 +30,10 @@ async def evaluate(
     target: str | Path,
     fixtures: str | Path,
     options: Options,
-    *,
     choices: Mapping[str, str],
     gates: Gates,
-    other_models: Sequence[str] = (),
-    repeats: int = 1,
-    command: str,
+    other_models: Sequence[str],
+    repeats: int,
     listener: ProgressListener,
 ) -> EvalRecord | Estimate:
     """With `options.estimate`, the estimate alone."""
@@ -79,7 +77,7 @@ async def evaluate(
         earlier_outcomes = against.evaluation.outcomes if against else ()
         rulings = list(gates.rulings(own, against))
         found = EvalRecord(
-            about=await record.about(session, suite, command, own.outcomes + earlier_outcomes),
+            about=await record.about(session, suite, own.outcomes + earlier_outcomes),
             evaluation=own,
             against=against,
             compared=tuple(compared),

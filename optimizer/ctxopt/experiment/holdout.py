@@ -14,7 +14,7 @@ from ctxopt.experiment.allocation import CallAllocation
 from ctxopt.experiment.case_pool import CasePool
 from ctxopt.experiment.comparison import Runs
 from ctxopt.experiment.failure_guard import FailureGuard
-from ctxopt.experiment.measures import Judgement
+from ctxopt.experiment.measures import PROVEN, Judgement, Verdict
 from ctxopt.experiment.record import ChangeRecord
 from ctxopt.experiment.session import Session
 from ctxopt.experiment.split import Group
@@ -111,11 +111,15 @@ def reuse_note(session: Session, keys: Sequence[str], uses_in_run: int) -> list[
 
 
 def conclude(
-    session: Session, found: _R, changes: Mapping[Path, str], *also: tuple[Path, bytes | None], write: bool
+    session: Session,
+    found: _R,
+    changes: Mapping[Path, str],
+    shown: Verdict | None,
+    *also: tuple[Path, bytes | None],
 ) -> _R:
-    """Save the record and, with `write`, the changes. `also` is as for `rewriting.write`."""
+    """Save the record, and write the changes if they are due. `also` is as for `rewriting.write`."""
     record.save(session, found)  # first, so that no change to a source is ever without its evidence
-    if write and changes:
+    if changes and session.options.write and (session.options.accept or shown in (*PROVEN, None)):
         try:
             rewriting.write(session.snapshot, changes, *also)
             found = replace(found, written=True)

@@ -20,6 +20,9 @@ class Options:
     refresh: bool = False  # record outside reads again
     estimate: bool = False  # say what the command would buy, and send nothing
     cluster: str | None = None  # a Dask scheduler's address
+    write: bool = False  # a change that the evidence supports
+    accept: bool = False  # with `write`: whatever the verdict
+    command: str = ""  # that reproduces the run, for its report
 
     def __post_init__(self) -> None:
         for flag, value in (("--max-calls", self.max_calls), ("--max-usd", self.max_usd)):

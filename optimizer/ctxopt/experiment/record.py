@@ -63,7 +63,7 @@ class ChangeRecord(Record):
 _R = TypeVar("_R", bound=Record)
 
 
-async def about(session: Session, suite: Suite, command: str, outcomes: Iterable[Outcome]) -> About:
+async def about(session: Session, suite: Suite, outcomes: Iterable[Outcome]) -> About:
     await session.meter.drain()
     assert session.run is not None
     snapshot, evaluator = session.snapshot, session.evaluator
@@ -87,7 +87,7 @@ async def about(session: Session, suite: Suite, command: str, outcomes: Iterable
         )
     return About(
         run=session.run.id,
-        command=command,
+        command=session.options.command,
         finished=time.time(),
         agent=target_name(snapshot),
         fixtures=shown(suite.path),

@@ -64,10 +64,9 @@ async def explain(
     target: str | Path,
     fixtures: str | Path,
     options: Options,
-    *,
     choices: Mapping[str, str],
-    probe: bool = False,
-    events: Path | None = None,
+    probe: bool,
+    events: Path | None,
     listener: ProgressListener,
 ) -> Explanation:
     """`events` is where the caller will write them."""

@@ -12,8 +12,7 @@ from ctxopt.playbook import edits
 from ctxopt.playbook.book import Playbook
 from ctxopt.playbook.copying import Copies
 from ctxopt.playbook.duplicates import Duplicates
-from ctxopt.playbook.edits import Edit
-from ctxopt.playbook.tally import Tally
+from ctxopt.playbook.edits import Edit, Tally
 from ctxopt.playbook.validation import Finding, Validation
 
 WITNESSES = 3  # lost cases on which each edit of a failed set is tried alone

@@ -18,7 +18,7 @@ from ctxopt.experiment import comparison, holdout, record, split, verdict
 from ctxopt.experiment.allocation import CallAllocation
 from ctxopt.experiment.failure_guard import FailureGuard
 from ctxopt.experiment.holdout import Holdout
-from ctxopt.experiment.measures import PROVEN, Estimate, Judgement
+from ctxopt.experiment.measures import Estimate, Judgement
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
 from ctxopt.experiment.session import Session
@@ -43,14 +43,10 @@ async def learn(
     playbook: str | Path,
     options: Options,
     settings: LearnOptions,
-    *,
     choices: Mapping[str, str],
-    write: bool,
-    accept: bool = False,
-    command: str,
     listener: ProgressListener,
 ) -> PlaybookRecord | Estimate:
-    """With `options.estimate`, the estimate alone. `accept` writes whatever the verdict."""
+    """With `options.estimate`, the estimate alone."""
     given = subject.load(target, fixtures, playbook, choices, labels=settings.labels)
     plan = schedule(given.suite.cases, settings)
     book, max_tokens = _fitted(given, settings.max_tokens)
@@ -83,7 +79,7 @@ async def learn(
         else:
             judged = await _judge(session, learner, plan, held, listener)
         found = PlaybookRecord(
-            about=await record.about(session, given.suite, command, judged.after),
+            about=await record.about(session, given.suite, judged.after),
             path=shown(given.path),
             judgement=judged.judgement,
             before=Size.of(given.book),
@@ -104,8 +100,7 @@ async def learn(
             before_outcomes=judged.before,
             after_outcomes=judged.after,
         )
-        due = accept or settings.online or judged.judgement.verdict in PROVEN
-        return holdout.conclude(session, found, changed, (given.path, given.on_disk), write=write and due)
+        return holdout.conclude(session, found, changed, found.judgement.verdict, (given.path, given.on_disk))
 
 
 def _fitted(given: Subject, limit: int | None) -> tuple[Playbook, int]:

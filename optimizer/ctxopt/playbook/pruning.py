@@ -9,7 +9,7 @@ from ctxopt.core.files import shown
 from ctxopt.core.selection import Selection, baseline, changes
 from ctxopt.core.wording import count
 from ctxopt.experiment import holdout, record, split
-from ctxopt.experiment.measures import PROVEN, Estimate, Interval, Judgement
+from ctxopt.experiment.measures import Estimate, Interval, Judgement
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
 from ctxopt.experiment.verdict import Names
@@ -34,14 +34,10 @@ async def prune(
     playbook: str | Path,
     options: Options,
     settings: SearchOptions,
-    *,
     choices: Mapping[str, str],
-    write: bool,
-    accept: bool = False,
-    command: str,
     listener: ProgressListener,
 ) -> PlaybookRecord | Estimate:
-    """With `options.estimate`, the estimate alone. `accept` writes whatever the verdict."""
+    """With `options.estimate`, the estimate alone."""
     given = subject.load(target, fixtures, playbook, choices, labels=True)
     sites = _sites(given)
 
@@ -68,7 +64,7 @@ async def prune(
         pruned = book(result.best)
         changed = given.changes(pruned, baseline(given.snapshot.sites))
         found = PlaybookRecord(
-            about=await record.about(session, given.suite, command, result.baseline_outcomes),
+            about=await record.about(session, given.suite, result.baseline_outcomes),
             path=shown(given.path),
             judgement=_judgement(result),
             before=Size.of(given.book),
@@ -82,8 +78,7 @@ async def prune(
             before_outcomes=result.baseline_outcomes,
             after_outcomes=result.best_outcomes if changed else (),
         )
-        due = accept or result.verdict in PROVEN
-        return holdout.conclude(session, found, changed, (given.path, given.on_disk), write=write and due)
+        return holdout.conclude(session, found, changed, found.judgement.verdict, (given.path, given.on_disk))
 
 
 def _sites(given: Subject) -> list[Site]:

@@ -3,16 +3,22 @@
 from dataclasses import dataclass
 
 from ctxopt.core.outcome import Outcome
+from ctxopt.core.wording import count
 from ctxopt.experiment.measures import Interval, Judgement
 from ctxopt.experiment.record import ChangeRecord
 from ctxopt.playbook.book import Playbook
-from ctxopt.playbook.tally import Tally
+from ctxopt.playbook.edits import Tally
 
 
 @dataclass(frozen=True, slots=True)
 class Size:
     bullets: int
     tokens: int
+
+    def __str__(self) -> str:
+        return (
+            f"{count(self.bullets, 'bullet')} in about {self.tokens:,} tokens" if self.tokens else "nothing"
+        )
 
     @classmethod
     def of(cls, book: Playbook) -> "Size":

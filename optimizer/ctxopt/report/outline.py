@@ -121,11 +121,9 @@ def _of_playbook(record: PlaybookRecord) -> Outline:
     about, found, columns = record.about, record.judgement, cases.columns(record)
     judged = count(side.cases if (side := columns[-1].side) else 0, "case")
     seen = "that learning never saw" if found.on_holdout else "that learning saw, which proves nothing"
-    sizes = (
-        f"{count(size.bullets, 'bullet')} in about {size.tokens:,} tokens"
-        for size in (record.before, record.after)
+    changes: list[Line] = [(Code(record.path), f": from {record.before} to {record.after}.")] * bool(
+        record.diff
     )
-    changes: list[Line] = [(Code(record.path), ": from {} to {}.".format(*sizes))] if record.diff else []
     changes += [
         (Code(e.id), f" goes. Its estimated points: {figures.gain(e.gain)}.")
         for e in record.effects

@@ -1,52 +1,26 @@
 """The screen that ends `playbook learn` and `playbook prune`."""
 
 from ctxopt.core.wording import count
-from ctxopt.playbook.result import Learning, PlaybookRecord, Size
+from ctxopt.playbook.result import Learning, PlaybookRecord
 from ctxopt.report import figures, terminal
 from ctxopt.report.console import brief, say
-
-_STYLES = {"better": "bold green", "cheaper": "bold green", "inconclusive": "bold yellow"}
 
 
 def show(record: PlaybookRecord) -> None:
     found = record.judgement
-    terminal.sentence(
-        f"{found.verdict or 'online'}: {found.reason}", _STYLES.get(found.verdict or "", "bold")
-    )
-    if record.diff:
-        say()
-        terminal.sentence(_status(record))
-        terminal.diff(record.diff)
-    _scores(record)
+    terminal.verdict(record, found.verdict, found.reason)
+    if found.verdict is None:
+        terminal.scores("", [("running", found.after)], None)
+    elif sides := [(name, side) for name, side in (("before", found.before), ("after", found.after)) if side]:
+        terminal.scores("holdout" if found.on_holdout else "seen cases", sides, found.comparison)
     if record.effects:
         _effects(record)
     say()
-    terminal.sentence(f"Playbook: {_size(record.after)}; it had {_size(record.before)}.")
+    terminal.sentence(f"Playbook: {record.after}; it had {record.before}.")
     if record.learning:
         _edits(record.learning)
     terminal.sentence(f"Stopped: {record.stopped_reason}")
     terminal.footer(record.about, record.notes)
-
-
-def _status(record: PlaybookRecord) -> str:
-    proven = record.judgement.verdict in ("better", "cheaper", None)
-    if record.written:
-        return "Written:" if proven else "Written because of --accept:"
-    return "Not written:" if proven or record.refusal else "Not written (--accept writes it):"
-
-
-def _scores(record: PlaybookRecord) -> None:
-    found = record.judgement
-    sides = [(name, side) for name, side in (("before", found.before), ("after", found.after)) if side]
-    if not sides:
-        return
-    heading = "holdout" if found.on_holdout else "seen cases"
-    rows = [(name if found.verdict else "running", *terminal.side_cells(side)) for name, side in sides]
-    say()
-    terminal.table([(heading if found.verdict else "", *terminal.SIDE_HEADINGS), *rows])
-    if seen := found.comparison:
-        cases = f"{seen.wins:,} won, {seen.losses:,} lost, {seen.ties:,} tied"
-        say(f"Gain {figures.gain(seen.gain)} points: {cases}.")
 
 
 def _effects(record: PlaybookRecord) -> None:
@@ -62,10 +36,6 @@ def _effects(record: PlaybookRecord) -> None:
     ]
     say()
     terminal.table([("bullet", "estimated points", "tokens", "", ""), *rows])
-
-
-def _size(size: Size) -> str:
-    return f"{count(size.bullets, 'bullet')} in about {size.tokens:,} tokens" if size.tokens else "nothing"
 
 
 def _edits(learning: Learning) -> None:

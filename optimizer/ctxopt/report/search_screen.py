@@ -3,41 +3,21 @@
 from collections.abc import Sequence
 
 from ctxopt.core.selection import changes, short_name
-from ctxopt.experiment.measures import PROVEN
 from ctxopt.report import figures, terminal
 from ctxopt.report.console import say
 from ctxopt.searching.result import SearchRecord, Trial
 
-_STYLES = {
-    "better": "bold green",
-    "cheaper": "bold green",
-    "unchanged": "bold",
-    "inconclusive": "bold yellow",
-}
 _ROWS = 8  # of a table that the report has whole
 
 
 def show(record: SearchRecord, state: Sequence[str]) -> None:
     """`state` is the --state flag that a following command needs, if any."""
     result = record.result
-    terminal.sentence(f"{result.verdict}: {result.reason}", _STYLES[result.verdict])
-    if record.diff:
-        say()
-        terminal.sentence(_status(record))
-        terminal.diff(record.diff)
-    say()
-    rows: list[Sequence[str]] = [
-        ("holdout" if result.on_holdout else "searched cases", *terminal.SIDE_HEADINGS)
+    terminal.verdict(record, result.verdict, result.reason)
+    sides = [("baseline", result.baseline_side), ("pick", result.best_side)][
+        : 1 + (result.best != result.baseline)
     ]
-    rows.append(("baseline", *terminal.side_cells(result.baseline_side)))
-    if result.best != result.baseline:
-        rows.append(("pick", *terminal.side_cells(result.best_side)))
-    terminal.table(rows)
-    if seen := result.comparison:
-        say(
-            f"Gain {figures.gain(seen.gain)} points: "
-            f"{seen.wins:,} won, {seen.losses:,} lost, {seen.ties:,} tied."
-        )
+    terminal.scores("holdout" if result.on_holdout else "searched cases", sides, result.comparison)
     if result.verdict in ("inconclusive", "unchanged"):
         _candidates(record)
     _front(record)
@@ -47,15 +27,6 @@ def show(record: SearchRecord, state: Sequence[str]) -> None:
     terminal.sentence(f"Stopped: {result.stopped_reason}")
     terminal.footer(record.about, result.notes)
     _next(record, state)
-
-
-def _status(record: SearchRecord) -> str:
-    if record.written:
-        proven = record.result.verdict in PROVEN
-        return "Written:" if proven else "The best guess, written because of --accept:"
-    if record.result.verdict == "inconclusive":
-        return "Recommended as the best guess, but not written:"
-    return "Not written:"
 
 
 def _candidates(record: SearchRecord) -> None:

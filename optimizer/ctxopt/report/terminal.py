@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from ctxopt.experiment.measures import Side
-from ctxopt.experiment.record import About
+from ctxopt.experiment.measures import PROVEN, Comparison, Side, Verdict
+from ctxopt.experiment.record import About, ChangeRecord
 from ctxopt.report import figures
 from ctxopt.report.console import safe, say
 
+_STYLES = {"better": "bold green", "cheaper": "bold green", "inconclusive": "bold yellow"}
 SIDE_HEADINGS = ("score (95 % interval)", "cases", "tokens", "1,000 runs")
 
 
@@ -45,6 +46,29 @@ def diff(text: str) -> None:
             styled(line, "green" if line[0] == "+" else "red")
         else:
             say(line)
+
+
+def verdict(record: ChangeRecord, shown: Verdict | None, reason: str) -> None:
+    """The verdict, and the change that it is about."""
+    proven = shown in (*PROVEN, None)
+    sentence(f"{shown or 'online'}: {reason}", _STYLES.get(shown or "", "bold"))
+    if not record.diff:
+        return
+    say()
+    if record.written:
+        sentence("Written:" if proven else "The best guess, written because of --accept:")
+    else:
+        guess = "Recommended as the best guess, but not written (--accept writes it):"
+        sentence(guess if shown == "inconclusive" and not record.refusal else "Not written:")
+    diff(record.diff)
+
+
+def scores(heading: str, sides: Iterable[tuple[str, Side | None]], seen: Comparison | None) -> None:
+    say()
+    table([(heading, *SIDE_HEADINGS), *((name, *side_cells(side)) for name, side in sides)])
+    if seen:
+        counts = f"{seen.wins:,} won, {seen.losses:,} lost, {seen.ties:,} tied"
+        say(f"Gain {figures.gain(seen.gain)} points: {counts}.")
 
 
 def side_cells(side: Side | None) -> tuple[str, ...]:

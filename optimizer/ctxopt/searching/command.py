@@ -8,7 +8,7 @@ from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
 from ctxopt.core.selection import changes
 from ctxopt.experiment import holdout, record, split
-from ctxopt.experiment.measures import PROVEN, Estimate
+from ctxopt.experiment.measures import Estimate
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
 from ctxopt.experiment.session import load, open_session
@@ -23,13 +23,9 @@ async def search(
     fixtures: str | Path,
     options: Options,
     settings: SearchOptions,
-    *,
-    write: bool,
-    accept: bool = False,
-    command: str,
     listener: ProgressListener,
 ) -> SearchRecord | Estimate:
-    """With `options.estimate`, the estimate alone. `accept` takes the pick whatever the verdict."""
+    """With `options.estimate`, the estimate alone."""
     snapshot, suite = load(target, fixtures)
     if not (sites := snapshot.sites):
         raise InputError(
@@ -59,6 +55,6 @@ async def search(
         result = await plan.run()
         result = replace(result, notes=(*result.notes, *plan.reuse_note(session, result)))
         changed = rewriting.selected(snapshot, result.best)
-        about = await record.about(session, suite, command, result.baseline_outcomes)
+        about = await record.about(session, suite, result.baseline_outcomes)
         found = SearchRecord(about=about, result=result, diff=rewriting.diff(snapshot.sources, changed))
-        return holdout.conclude(session, found, changed, write=write and (accept or result.verdict in PROVEN))
+        return holdout.conclude(session, found, changed, result.verdict)
