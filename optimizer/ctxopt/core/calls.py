@@ -37,6 +37,7 @@ class Call:
     created: float = 0.0  # Unix time
     reused: bool = False
     cut_short: bool = False  # the reply stopped at max_output
+    uncached_usd: float | None = None  # its price without the provider's prompt cache, if it used that
 
 
 # Raises AgentFailure, OutsideError, Halt, CapReached or InputError.

@@ -31,3 +31,7 @@ class CapReached(CtxoptError):
     """The next call would pass --max-calls or --max-usd, and was not sent."""
 
     exit_code = 3
+
+
+class RunOutdated(InputError):
+    """What a resumed run has stored no longer applies. The message says why; the session starts a new run."""

@@ -3,11 +3,11 @@
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ctxopt.core.calls import Call, Prompt
-from ctxopt.core.errors import AgentFailure, InputError, OutsideError
+from ctxopt.core.errors import AgentFailure, InputError, OutsideError, RunOutdated
 from ctxopt.core.jsontext import Json, compact, digest
 from ctxopt.models.address import Model
 from ctxopt.models.meter import Meter
@@ -19,10 +19,20 @@ PLACEHOLDER = "(not asked yet)"
 EMBED_TOGETHER = 64  # texts
 
 
-class CaseCalls:
-    """With `dry`, nothing is sent or counted: a reply that is not stored is made up to fit the schema."""
+class UnexpectedRequest(RunOutdated):
+    """Its arguments are the call's place among its case's, and its prompt. Nothing was sent."""
 
-    def __init__(self, meter: Meter, repeat: int = 0, *, dry: bool = False) -> None:
+
+class CaseCalls:
+    """With `dry`, nothing is sent or counted: a reply that is not stored is made up to fit the schema.
+
+    `expected` holds the keys of the calls that the case made in an earlier command of the same run.
+    """
+
+    def __init__(
+        self, meter: Meter, repeat: int = 0, *, dry: bool = False, expected: Collection[str] | None = None
+    ) -> None:
+        self.expected = expected
         self._meter, self.repeat, self._dry = meter, repeat, dry
         self._seen: Counter[str] = Counter()
         self._abandoned: dict[str, list[int]] = {}
@@ -86,6 +96,7 @@ class CaseCalls:
             text = PLACEHOLDER if schema is None else compact(_fitting(schema))
             reply, reused = stored or self._meter.guess(request, text), stored is not None
         else:
+            self._require_expected(key, request, place)
             if any(sample) or request.model.provider == "local":
                 request = replace(request, seed=int(digest(*sample)[:7], 16))
             try:
@@ -108,8 +119,15 @@ class CaseCalls:
             created=reply.created,
             reused=reused,
             cut_short=reply.cut_short,
+            uncached_usd=self._meter.uncached_usd(request.model, reply),
         )
         return call, reply
+
+    def _require_expected(self, key: str, request: Request, place: int) -> None:
+        if self.expected is None or key in self.expected or self._meter.stored(key, request):
+            return
+        if all(call.reused for call in self.made):  # a reply bought anew may lead anywhere
+            raise UnexpectedRequest(place, f"{request.system}\n{request.user}")
 
 
 def _fitting(schema: Json) -> Json:

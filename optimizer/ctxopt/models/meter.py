@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType, TracebackType
 from typing import Self
 
@@ -14,6 +15,7 @@ from ctxopt.models.address import Model, parse_uri
 from ctxopt.models.caps import CapEnforcer
 from ctxopt.models.embedded.weights import Weights
 from ctxopt.models.prices import Prices
+from ctxopt.models.reading import events, with_plausible_counts
 from ctxopt.models.reply_warnings import ReplyWarnings
 from ctxopt.models.sender import Sender
 from ctxopt.models.wire import Request, estimate_tokens
@@ -72,6 +74,7 @@ class Meter:
         self._free_slots = asyncio.Semaphore(self._concurrency)
         self._engine_turn = asyncio.Semaphore(1) if self._one_engine else self._free_slots
         self._purchases: dict[str, _Purchase] = {}
+        self._unreadable: dict[str, Reply] = {}  # by key
         self._models: dict[str, Model] = {}
         self._weights: dict[Model, Weights] = {}
         self._outputs: dict[Model, tuple[int, int]] = {}  # replies seen, and their output tokens
@@ -147,10 +150,20 @@ class Meter:
 
     def stored(self, key: str, request: Request) -> Reply | None:
         reply = self._store.reply(key, after=self._after, version=self._version(request))
+        if reply and not _is_readable(reply):
+            self._unreadable[key], reply = reply, None
+        if self._store.damaged or self._unreadable:
+            self.warn("A stored reply was damaged, so its request is sent again.")
+        reply = reply and with_plausible_counts(request, reply)
         # The price may be known by now, or corrected. A rejected prompt stays free.
         if reply and reply.status < 400 and (reply.usd is None or self._prices.given(request.model)):
             return self._priced(request.model, reply)
         return reply
+
+    def uncached_usd(self, model: Model, reply: Reply) -> float | None:
+        """What a reply would have cost without the provider's prompt cache; None if it did not use that."""
+        used = reply.cache_read_tokens or reply.cache_write_tokens
+        return self._prices.cost(model, reply.prompt_tokens, reply.output_tokens) if used else None
 
     def guess(self, request: Request, text: str) -> Reply:
         """A stand-in for a reply not yet bought, as long as this model's replies have been."""
@@ -201,10 +214,7 @@ class Meter:
                 # While this waited, another command may have bought it.
                 if reply := self.stored(key, request):
                     return reply
-                worst = self._worst_case(request)
-                async with self._cap_enforcer.reserve(worst):
-                    purchase.sent = True
-                    return await self._settle(key, request, await self.sender.send(request), worst)
+                return await self._send(key, request, purchase)
         except Halt as halt:
             self.sender.stop(str(halt))
             raise
@@ -212,8 +222,21 @@ class Meter:
             if self._purchases.get(key) is purchase:
                 del self._purchases[key]
 
-    async def _settle(self, key: str, request: Request, reply: Reply, reserved: float) -> Reply:
-        model = request.model
+    async def _send(self, key: str, request: Request, purchase: _Purchase, *, again: bool = False) -> Reply:
+        """A paid reply whose text is missing is asked for once more. The second stands, whatever it holds."""
+        reserved = self._worst_case(request)
+        async with self._cap_enforcer.reserve(reserved):
+            purchase.sent = True
+            reply = self._charge(request.model, await self.sender.send(request), reserved)
+            if again or not reply.text_missing:
+                keep = partial(self._store.keep, key, reply, self._run, after=self._after)
+                version, unusable = self._version(request), self._unreadable.get(key)
+                return await self._commits.commit(partial(keep, version=version, unusable=unusable))
+            if self._run:
+                self._run.spend(reply.usd or 0.0)
+        return await self._send(key, request, purchase, again=True)
+
+    def _charge(self, model: Model, reply: Reply, reserved: float) -> Reply:
         if reply.usd is None:
             reply = self._priced(model, reply)
         self.spending.sent += 1
@@ -221,10 +244,7 @@ class Meter:
         self.spending.usd += reply.usd or 0.0
         if reply.usd and reply.usd > reserved:
             self._dearest[model] = max(reply.usd, self._dearest.get(model, 0.0))
-        version = self._version(request)
-        return await self._commits.commit(
-            lambda: self._store.keep(key, reply, self._run, after=self._after, version=version)
-        )
+        return reply
 
     def _worst_case(self, request: Request) -> float:
         model = request.model
@@ -258,3 +278,11 @@ class Meter:
     def _version(self, request: Request) -> str | None:
         weights = self._weights.get(request.model)
         return weights.version() if weights else None
+
+
+def _is_readable(reply: Reply) -> bool:
+    """The gateway replays a body, and one stored in format 1 has no checksum."""
+    try:
+        return reply.status >= 400 or bool(events(reply.body))
+    except (ValueError, RecursionError):
+        return False

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctxopt.core.jsontext import Json
 from ctxopt.models.faults import Cause, Fault, diagnose, one_line
 from ctxopt.models.wire import Request, estimate_tokens
 from ctxopt.store.reply import Reply
 
+MOST_TOKENS = 10_000_000  # in one call
 # Finish reasons by which OpenRouter, DeepSeek and vLLM report a failure of their own, under status 200.
 _BROKEN_OFF = ("error", "insufficient_system_resource", "aborted", "abort")
 
@@ -24,6 +25,7 @@ class _Said:
     output_tokens: int = 0
     cut_short: bool = False
     version: str | None = None
+    text_missing: bool = False
 
 
 def read_reply(
@@ -48,7 +50,28 @@ def read_reply(
         if not said.output_tokens and request.max_output != 0:
             said.output_tokens = estimate_tokens(said.text, said.tool_calls)
     said.failure = said.failure and f"{uri} {said.failure}."
-    return Reply(uri, body, status, content_type, estimated=estimated, **vars(said))
+    reply = with_plausible_counts(
+        request, Reply(uri, body, status, content_type, estimated=estimated, **vars(said))
+    )
+    if reply.is_blank:
+        raise Fault(Cause.SERVER, "the reply is blank, with no text, no tool call and no output tokens")
+    return reply
+
+
+def with_plausible_counts(request: Request, reply: Reply) -> Reply:
+    """Counts that no model could reach are estimated instead, as if none had been given."""
+    counts = reply.prompt_tokens, reply.output_tokens, reply.cache_read_tokens, reply.cache_write_tokens
+    if all(0 <= count <= MOST_TOKENS for count in counts):
+        return reply
+    return replace(
+        reply,
+        prompt_tokens=estimate_tokens(request.system, request.user),
+        output_tokens=estimate_tokens(reply.text, reply.tool_calls),
+        cache_read_tokens=0,
+        cache_write_tokens=0,
+        estimated=True,
+        usd=None,
+    )
 
 
 def _parse(format: str, body: str) -> _Said:
@@ -81,7 +104,7 @@ def events(body: str) -> list[Json]:
 def _count(usage: Json, *path: str) -> int:
     for name in path:
         usage = usage.get(name) if isinstance(usage, dict) else None
-    return max(0, int(usage)) if isinstance(usage, int | float) else 0
+    return int(min(max(0, usage), MOST_TOKENS + 1)) if isinstance(usage, int | float) else 0
 
 
 def _tool_call(function: Json) -> str:
@@ -114,6 +137,9 @@ def _openai(found: list[Json], said: _Said) -> None:
         if not finish:
             raise ValueError("no content")
         said.failure = f"gave no text (finish reason: {one_line(finish)})"
+    if finish == "stop" and not (said.text or calls or refusal):
+        thought = any(part.get("reasoning_content") or part.get("reasoning") for part in parts)
+        said.text_missing = thought or said.failure is not None
     usage = next((event["usage"] for event in reversed(found) if event.get("usage")), None)
     said.prompt_tokens, said.output_tokens = (
         _count(usage, "prompt_tokens"),

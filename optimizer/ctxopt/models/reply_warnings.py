@@ -16,8 +16,10 @@ class ReplyWarnings:
         uri = request.model.uri
         if reply.cut_short:
             yield f"Some replies from {uri} stopped at max_output, which may lower their scores."
+        if not (reply.text.strip() or reply.tool_calls or reply.cut_short or reply.failure):
+            yield f"Some replies from {uri} took output tokens but hold no text, and are scored so."
         if reply.estimated:
-            yield f"{uri} gave no token counts for some calls, so they are estimated from the text's length."
+            yield f"{uri} gave no usable token counts for some calls, so they are estimated from the text."
         if reused and reply.status >= 400:
             yield f"{uri} rejected some prompts before, and was not asked again. --fresh asks again."
         if request.max_output and reply.output_tokens > request.max_output and not reply.estimated:

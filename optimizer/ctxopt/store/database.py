@@ -5,8 +5,10 @@ import json
 import sqlite3
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,11 @@ from ctxopt.core.jsontext import Json
 from ctxopt.core.secrets import Secrets
 
 FILE = "store.db"
-FORMAT = 1
+FORMAT = 2
 PATIENCE = 60.0  # seconds to wait for another command's write
 
 # Replies are only ever added, so a larger id is a later purchase.
-TABLES = """
+_FORMAT_1 = """
 CREATE TABLE replies (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, model TEXT NOT NULL,
     version TEXT NOT NULL, created REAL NOT NULL, usd REAL, data TEXT NOT NULL);
 CREATE INDEX replies_by_key ON replies (key);
@@ -33,6 +35,16 @@ CREATE TABLE journal (branch TEXT, position INTEGER, run TEXT NOT NULL REFERENCE
     data TEXT NOT NULL, PRIMARY KEY (branch, position));
 CREATE TABLE consultations (run TEXT PRIMARY KEY, data TEXT NOT NULL)
 """
+_FORMAT_2 = """
+ALTER TABLE runs ADD COLUMN identity TEXT;
+CREATE TABLE requests (run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, key TEXT NOT NULL,
+    data TEXT NOT NULL, PRIMARY KEY (run, key))
+"""
+MIGRATIONS = (_FORMAT_1, _FORMAT_2)  # each leads from the format before it
+
+
+class Damaged(InputError):
+    """The file, or one row of it."""
 
 
 class Database:
@@ -47,6 +59,7 @@ class Database:
             self._connection = sqlite3.connect(
                 self.path, timeout=PATIENCE, isolation_level=None, check_same_thread=False
             )
+        self._connection.text_factory = partial(str, errors="replace")  # one bad byte costs one row
         try:
             self._set_up()
         except BaseException:
@@ -54,19 +67,19 @@ class Database:
             raise
 
     def _set_up(self) -> None:
-        new = self._is_new()
+        found = self._format()
         with self._guard():
             self._use_write_ahead_log()
         self.query("PRAGMA synchronous = NORMAL")
         self.query("PRAGMA foreign_keys = ON")
-        if new:
+        if found < FORMAT:
             with self.transaction():
-                if self._is_new():  # another command may have got here first
-                    for statement in TABLES.split(";"):
+                for migration in MIGRATIONS[self._format() :]:  # another command may have got here first
+                    for statement in migration.split(";"):
                         self.query(statement)
-                    self.query(f"PRAGMA user_version = {FORMAT}")
+                self.query(f"PRAGMA user_version = {FORMAT}")
 
-    def _is_new(self) -> bool:
+    def _format(self) -> int:
         [(found, tables)] = self.query(
             "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
         )
@@ -77,7 +90,7 @@ class Database:
                 f"{shown(self.path)} is in store format {found}, written by a newer ctxopt; this one reads "
                 f"format {FORMAT}. Upgrade ctxopt, or give another folder with --state."
             )
-        return bool(found == 0)
+        return int(found)
 
     def _use_write_ahead_log(self) -> None:
         # SQLite reports "busy" here at once, without waiting, when two commands create the file together.
@@ -107,11 +120,16 @@ class Database:
                 yield
 
     def pack(self, value: Json) -> str:
-        """Masked JSON. It is ASCII, so that an unpaired surrogate survives."""
-        return json.dumps(self.secrets.mask(value), separators=(",", ":"))
+        """Masked JSON, then a line with its checksum. It is ASCII, so that an unpaired surrogate survives."""
+        text = json.dumps(self.secrets.mask(value), separators=(",", ":"))
+        return f"{text}\n{_checksum(text)}"
 
-    def unpack(self, text: str) -> Json:
+    def unpack(self, packed: str) -> Json:
+        """Raises Damaged. What format 1 wrote has no checksum."""
+        text, checked, checksum = str(packed).partition("\n")
         try:
+            if not text.isascii() or (checked and checksum != _checksum(text)):
+                raise ValueError("a row has changed since it was written")
             return self.secrets.unmask(json.loads(text))
         except ValueError as error:
             raise self._damaged(error) from error
@@ -141,11 +159,15 @@ class Database:
             return InputError(f"Cannot write {place}: {error}. Give a writable folder with --state.")
         return self._damaged(error)
 
-    def _damaged(self, error: Exception | str) -> InputError:
-        return InputError(
+    def _damaged(self, error: Exception | str) -> Damaged:
+        return Damaged(
             f"{shown(self.path)} is damaged or is not a ctxopt store ({error}). Move it away to start "
             "again, or give another folder with --state. `sqlite3 FILE .recover` may save its replies."
         )
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def _code(error: sqlite3.Error) -> int:

@@ -1,4 +1,4 @@
-"""A provider's answer. It is stored as a list of these fields, so new ones go last."""
+"""A provider's answer. It is stored by these names, so a new field needs a default."""
 
 from dataclasses import dataclass
 
@@ -22,3 +22,13 @@ class Reply:
     seconds: float = 0.0
     version: str | None = None
     created: float = 0.0  # Unix time
+    text_missing: bool = False  # it ended normally, yet lacks the answer that its tokens paid for
+
+    @property
+    def is_blank(self) -> bool:
+        """No text, no tool call and no output tokens, for no stated reason: how some outages answer."""
+        reason = (
+            self.cut_short or self.status >= 400 or (self.failure and " gave no text (" not in self.failure)
+        )
+        said = self.text.strip() or self.tool_calls or (self.output_tokens and not self.estimated)
+        return not (reason or said)

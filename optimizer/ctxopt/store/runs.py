@@ -2,10 +2,13 @@
 
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
+from ctxopt.core.errors import RunOutdated
 from ctxopt.core.jsontext import Json, digest
-from ctxopt.store.database import Database
+from ctxopt.store.database import Damaged, Database
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,36 +28,82 @@ class Run:
     then the slower one takes a branch of its own, so that neither reads a mix of two histories.
     """
 
-    def __init__(self, database: Database, name: str, kind: str, fresh: bool) -> None:
-        self._database = database
+    def __init__(self, database: Database, name: str, kind: str, fresh: bool, identity: Json) -> None:
+        """`identity` is kept for a later run, to say how it differs from this one."""
+        self._database, self._name, self._kind, self._identity = database, name, kind, identity
+        query = database.query
         with database.transaction():
-            self.id = self._find_or_start(name, kind, fresh)
-            [row] = database.query("SELECT branch, fresh_after, sent, usd FROM runs WHERE id = ?", self.id)
-            rows = database.query("SELECT data FROM journal WHERE branch = ? ORDER BY position", row[0])
+            earlier = query("SELECT id, finished, fresh_after FROM runs WHERE name = ? ORDER BY rowid", name)
+            last, finished, fresh_after = earlier[-1] if earlier else (None, None, None)
+            self.is_new = not last or (fresh and (finished is not None or fresh_after is None))
+            if self.is_new:
+                [(mark,)] = query("SELECT coalesce(max(id), 0) FROM replies")
+                last = self._insert(mark if fresh else None)
+            self._open(str(last))
+
+    def start_again(self, sent: int, usd: float) -> None:
+        """Become a new run of the same name, to which this much of the old one's spending moves."""
+        with self._database.transaction():
+            old, new = self.id, self._insert(self.fresh_after)
+            move = "UPDATE runs SET sent = sent + ?, usd = usd + ? WHERE id = ?"
+            self._database.query(move, -sent, -usd, old)
+            self._database.query(move, sent, usd, new)
+            self._open(new)
+
+    def _insert(self, fresh_after: int | None) -> str:
+        name, branch, query = self._name, uuid.uuid4().hex, self._database.query
+        new = digest(name, branch)[:12] if query("SELECT 1 FROM runs WHERE id = ?", name) else name
+        query(
+            "INSERT INTO runs (id, name, kind, started, branch, fresh_after, identity) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(new, name, self._kind, time.time(), branch, fresh_after, self._database.pack(self._identity)),
+        )
+        return new
+
+    def _open(self, id: str) -> None:
+        query, self.id = self._database.query, id
+        [row] = query("SELECT branch, fresh_after, sent, usd, started FROM runs WHERE id = ?", id)
+        rows = query("SELECT data FROM journal WHERE branch = ? ORDER BY position", row[0])
         self._entries: list[str] = [data for (data,) in rows]
         self._branch: str = row[0]
         self.fresh_after: int | None = row[1]  # in a --fresh run, the last reply bought before it
         self.sent: int = row[2]
         self.usd: float = row[3]
+        self.started: float = row[4]
+        self._requests: dict[str, str] = dict(query("SELECT key, data FROM requests WHERE run = ?", id))
+        self._unsaved: list[tuple[str, str]] = []
+        self._saved = 0
 
-    def _find_or_start(self, name: str, kind: str, fresh: bool) -> str:
-        query = self._database.query
-        earlier = query("SELECT id, finished, fresh_after FROM runs WHERE name = ? ORDER BY rowid", name)
-        if earlier:
-            last, finished, fresh_after = earlier[-1]
-            if not fresh or (finished is None and fresh_after is not None):
-                return str(last)
-        branch = uuid.uuid4().hex
-        new = digest(name, branch)[:12] if query("SELECT 1 FROM runs WHERE id = ?", name) else name
-        query(
-            "INSERT INTO runs (id, name, kind, started, branch, fresh_after) "
-            "VALUES (?, ?, ?, ?, ?, (SELECT coalesce(max(id), 0) FROM replies) + ?)",
-            *(new, name, kind, time.time(), branch, 0 if fresh else None),
-        )
-        return new
+    def others(self) -> Iterator[tuple[str, Json]]:
+        """The id and identity of each other run of this kind, the latest first. Format 1 kept no identity."""
+        sql = "SELECT id, identity FROM runs WHERE kind = ? AND id != ? ORDER BY rowid DESC"
+        for id, identity in self._database.query(sql, self._kind, self.id):
+            with suppress(Damaged):
+                yield id, identity and self._database.unpack(identity)
+
+    def requests(self, key: str) -> Json:
+        """What an earlier command of this run noted under `key`, or None."""
+        with suppress(Damaged, KeyError):
+            return self._database.unpack(self._requests[key])
+
+    def note_requests(self, key: str, requests: Json) -> None:
+        """Saved in batches that grow to 64, since a commit for each case would slow a fast provider."""
+        self._unsaved.append((key, self._database.pack(requests)))
+        if len(self._unsaved) >= min(self._saved, 64):
+            self.save_requests()
+
+    def save_requests(self) -> None:
+        batch, self._unsaved = self._unsaved, []
+        self._saved += len(batch)
+        with self._database.transaction():
+            for key, data in batch:
+                self._database.query("REPLACE INTO requests VALUES (?, ?, ?)", self.id, key, data)
 
     def entries(self) -> list[Json]:
-        return [self._database.unpack(data) for data in self._entries]
+        try:
+            return [self._database.unpack(data) for data in self._entries]
+        except Damaged:
+            raise RunOutdated("its journal is damaged") from None
 
     def append(self, entry: Json) -> None:
         data, query = self._database.pack(entry), self._database.query
@@ -82,3 +131,4 @@ class Run:
         with self._database.transaction():
             query("UPDATE runs SET finished = ?, branch = ? WHERE id = ?", time.time(), self._branch, self.id)
             query("REPLACE INTO records VALUES (?, ?)", self.id, data)
+            self.save_requests()

@@ -2,20 +2,26 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Self
+
+import msgspec
 
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json, digest
 from ctxopt.core.secrets import Secrets
 from ctxopt.store.claims import Claims
-from ctxopt.store.database import FILE, Database
+from ctxopt.store.database import FILE, Damaged, Database
 from ctxopt.store.reply import Reply
 from ctxopt.store.runs import Run, RunInfo
 
-_FIELDS = [field.name for field in fields(Reply)]
+# Format 1 stored a reply as a list of these, and then its seal.
+_FORMAT_1_FIELDS = (
+    *("model", "body", "status", "content_type", "text", "tool_calls", "failure"),
+    *("prompt_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"),
+    *("estimated", "cut_short", "usd", "seconds", "version", "created"),
+)
 
 
 class Recordings:
@@ -28,7 +34,10 @@ class Recordings:
         rows = self._database.query("SELECT data FROM recordings WHERE key = ?", digest(key))
         if not rows:
             raise KeyError(key)
-        return self._database.unpack(rows[0][0])
+        try:
+            return self._database.unpack(rows[0][0])
+        except Damaged:
+            raise KeyError(key) from None
 
     def put(self, key: str, result: Json) -> None:
         data = self._database.pack(result)
@@ -41,6 +50,7 @@ class Store:
         self.database = Database(folder, secrets or Secrets())
         self.recordings = Recordings(self.database)
         self.claims = Claims(folder / f"{FILE}-claims")
+        self.damaged = False  # a reply was found so, and passed over
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +65,7 @@ class Store:
     def reply(
         self, key: str, *, after: int = 0, version: str | None = None, created: float | None = None
     ) -> Reply | None:
-        """The newest reply under `key` that was bought after the mark `after`.
+        """The newest reply under `key` that was bought after the mark `after`, unless it is blank or damaged.
 
         `version` asks for one from that model, and `created` for the very one that an old `Call` shows.
         """
@@ -66,24 +76,42 @@ class Store:
         )
         if not rows:
             return None
-        stored = self.database.unpack(rows[0][0])
-        values, seal = stored[: len(_FIELDS)], stored[len(_FIELDS) :]
-        return Reply(*values) if seal in ([], [digest(values)]) else None
+        try:
+            stored = self.database.unpack(rows[0][0])
+            if isinstance(stored, list):
+                values, seal = stored[: len(_FORMAT_1_FIELDS)], stored[len(_FORMAT_1_FIELDS) :]
+                named = dict(zip(_FORMAT_1_FIELDS, values, strict=True))
+            else:
+                named, seal = stored["reply"], stored["seal"]
+                values = named
+            reply = msgspec.convert(named, Reply)
+        except (Damaged, ValueError, LookupError, TypeError):
+            self.damaged = True
+            return None
+        return reply if not reply.is_blank and (not seal or seal == [digest(values)]) else None
 
     def keep(
-        self, key: str, reply: Reply, run: Run | None = None, *, after: int = 0, version: str | None = None
+        self,
+        key: str,
+        reply: Reply,
+        run: Run | None = None,
+        *,
+        after: int = 0,
+        version: str | None = None,
+        unusable: Reply | None = None,
     ) -> Reply:
         """Store a reply and charge it to `run`, both or neither.
 
         If another command bought the same meanwhile, its reply stands and is returned, so that both see
-        what a later command will see.
+        what a later command will see. `unusable` is a stored reply that this one is to replace.
         """
-        values = [getattr(reply, name) for name in _FIELDS]
+        values = {name: getattr(reply, name) for name in Reply.__match_args__}
         # Once a masked variable has changed, unmasking gives a reply that the model never made.
         seal = [digest(values)] if self.database.secrets.mask(values) != values else []
-        data = self.database.pack(values + seal)
+        data = self.database.pack({"reply": values, "seal": seal})
         with self.database.transaction():
             rival = self.reply(key, after=after, version=version)
+            rival = None if rival == unusable else rival
             if not rival:
                 self.database.query(
                     "INSERT INTO replies VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -99,13 +127,13 @@ class Store:
         """A point in the order of purchases: pass it as `after` to ignore everything bought so far."""
         return int(self.database.query("SELECT coalesce(max(id), 0) FROM replies")[0][0])
 
-    def run(self, id: str, kind: str, *, fresh: bool = False) -> Run:
+    def run(self, id: str, kind: str, *, fresh: bool = False, identity: Json = None) -> Run:
         """Resume the latest run begun as `id`, or begin one.
 
         With `fresh`, only an unfinished fresh run is resumed. Otherwise a new one begins, under a new
         `Run.id`, and the old one keeps its record.
         """
-        return Run(self.database, id, kind, fresh)
+        return Run(self.database, id, kind, fresh, identity)
 
     def runs(self) -> list[RunInfo]:
         """Newest first."""

@@ -21,7 +21,7 @@ from ctxopt.store.store import Store
 store = Store(Path(sys.argv[1]))
 run = store.run("shared", "eval")
 for number in range(100):
-    store.keep(f"{sys.argv[2]} {number}", Reply("m", "{}", usd=1.0), run)
+    store.keep(f"{sys.argv[2]} {number}", Reply("m", "{}", text="yes", usd=1.0), run)
 os.kill(os.getpid(), 9)
 """
 
@@ -53,7 +53,7 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(tmp_path):
         newer.execute("PRAGMA user_version = 7")
     before = (tmp_path / "store.db").read_bytes()
     with pytest.raises(
-        InputError, match=r"store format 7, written by a newer ctxopt; this one reads format 1"
+        InputError, match=r"store format 7, written by a newer ctxopt; this one reads format 2"
     ):
         Store(tmp_path)
     assert (tmp_path / "store.db").read_bytes() == before

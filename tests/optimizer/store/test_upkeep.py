@@ -26,12 +26,16 @@ def store(tmp_path, monkeypatch):
         with monkeypatch.context() as past:
             past.setattr(time, "time", lambda then=time.time() - 40 * DAY: then)  # noqa: B008
             old = store.run("old", "eval")
-            store.keep("a", Reply("openai://old", "x" * 500_000, usd=0.25, created=time.time()), old)
+            store.keep(
+                "a", Reply("openai://old", "x" * 500_000, text="a", usd=0.25, created=time.time()), old
+            )
             store.recordings.put("read", 1)
             old.finish("old record")
         new = store.run("new", "search")
         for text in ("replaced", "newest"):
-            store.keep("b", Reply("openai://new", text, created=time.time()), new, after=store.mark())
+            store.keep(
+                "b", Reply("openai://new", text, text="b", created=time.time()), new, after=store.mark()
+            )
         new.append("decision")
         new.finish("new record")
         yield store
@@ -47,7 +51,7 @@ def test_info_shows_models_and_runs(store):
     models = [(model["model"], model["replies"], model["usd"]) for model in found["models"]]
     assert models == [("openai://new", 2, None), ("openai://old", 1, 0.25)]
     shown = " ".join(cache("info").stdout.split())
-    assert ".ctxopt: 3 replies, 1 recorded read and 2 runs in 0.6 MB (store format 1)." in shown
+    assert ".ctxopt: 3 replies, 1 recorded read and 2 runs in 0.6 MB (store format 2)." in shown
     assert "openai://old 1 $0.25 40 days 40 days" in shown
 
 
@@ -103,7 +107,7 @@ def test_looking_creates_no_store(tmp_path, monkeypatch):
 def test_a_later_version_replaces_a_providers_reply_but_not_that_of_other_weights(store):
     for model in ("openai://m", "local://owner/m"):
         for version in ("v1", "v2"):
-            store.keep(model, Reply(model, "{}", version=version), after=store.mark())
+            store.keep(model, Reply(model, "{}", text="a", version=version), after=store.mark())
     cache("prune")
     assert store.reply("openai://m", version="v1") is None
     assert store.reply("openai://m").version == "v2"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from ctxopt.core.case import Case
-from ctxopt.core.errors import Halt, InputError, OutsideError
+from ctxopt.core.errors import Halt, InputError, OutsideError, RunOutdated
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
@@ -62,7 +62,11 @@ class Cluster:
     ) -> Self:
         """`rehearser` makes previews here, since they send nothing and need the store."""
         needed = Settings(
-            tools=settings.tools, allow=settings.allow, runner=settings.runner, timeout=settings.timeout
+            tools=settings.tools,
+            allow=settings.allow,
+            runner=settings.runner,
+            timeout=settings.timeout,
+            prices=settings.prices,
         )
         self._snapshot, self._hidden = snapshot, toolbox.hidden
         self._setup = bundle.Setup(
@@ -90,10 +94,14 @@ class Cluster:
             link = await self._fleet.pick(lambda link: link.outcomes / link.threads)
             link.outcomes += 1
             try:
-                outcome: Outcome = await link.channel.call("run", dict(selection), unchecked, calls.repeat)
+                outcome: Outcome = await link.channel.call(
+                    "run", dict(selection), unchecked, calls.repeat, calls.expected
+                )
                 return outcome
             except Lost:
                 self._meter.warn(f"Worker {link.address} was lost. The cases that it held were run again.")
+            except RunOutdated:
+                raise
             except (InputError, Halt) as error:
                 raise blame(link, error) from None
             finally:

@@ -113,9 +113,11 @@ class Worker:
         self._own_ids = dict(zip(setup.labels, (site.id for site in snapshot.sites), strict=True))
         return snapshot
 
-    async def _run(self, selection: Selection, case: Case, repeat: int) -> Outcome:
+    async def _run(
+        self, selection: Selection, case: Case, repeat: int, expected: list[str] | None
+    ) -> Outcome:
         own = {self._own_ids[site]: name for site, name in selection.items()}
-        outcome = await self._runner.run(own, case, CaseCalls(self._meter, repeat))
+        outcome = await self._runner.run(own, case, CaseCalls(self._meter, repeat, expected=expected))
         if (reached := outcome.reached) is not None:
             reached = tuple(sorted(theirs for theirs, ours in self._own_ids.items() if ours in reached))
         return replace(outcome, selection=dict(selection), reached=reached)
@@ -131,7 +133,9 @@ class _Meter(Meter):
     """Builds requests and their keys. The coordinator's meter looks them up, caps them and stores them."""
 
     def __init__(self, channel: Channel, store: Store, setup: bundle.Setup) -> None:
-        super().__init__(store, overrides=setup.models, concurrency=setup.concurrency)
+        super().__init__(
+            store, overrides=setup.models, concurrency=setup.concurrency, prices=setup.settings.prices
+        )
         self._channel = channel
 
     async def fetch(self, key: str, request: Request) -> tuple[Reply, bool]:
