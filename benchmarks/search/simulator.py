@@ -19,7 +19,8 @@ class Simulator:
 
     def search(self, **options):
         problem = self.problem
-        cases = [Case(str(case), {"seed": problem.seed, "case": case}) for case in range(problem.count)]
+        given = getattr(problem, "input", lambda case: {"seed": problem.seed, "case": case})
+        cases = [Case(str(case), given(case)) for case in range(problem.count)]
 
         async def run():
             return await (await Search.plan(problem.sites, cases, self, SearchOptions(**options))).run()

@@ -5,6 +5,7 @@ python benchmarks/search/verdicts.py
 
 import argparse
 import random
+import string
 from functools import cache, partial
 from multiprocessing import Pool
 
@@ -14,7 +15,8 @@ from scipy.optimize import brentq
 from simulator import Simulator
 from threadpoolctl import threadpool_limits
 
-from ctxopt.experiment.verdict import Pair, decide
+from ctxopt.experiment.measures import PROVEN
+from ctxopt.experiment.verdict import Cost, Pair, decide
 
 MARGIN = 0.05
 _EASE = np.random.default_rng(0).normal(0, 1.5, 20_000)
@@ -34,8 +36,11 @@ class OneSite:
         self._ease, self._luck = rng.choice(_EASE, cases), rng.random(cases)
         self._shift = shift(gain)
 
+    def effect(self, choice):
+        return self._shift * (choice[0] == self._special)
+
     def score(self, choice, case, repeat=0):
-        chance = sigmoid(self._ease[case] + self._shift * (choice[0] == self._special))
+        chance = sigmoid(self._ease[case] + self.effect(choice))
         rng = random.Random(hash((self.seed, choice, case)))
         if self.seed % 3 == 2:
             return rng.betavariate(3 * chance, 3 * (1 - chance))
@@ -43,6 +48,37 @@ class OneSite:
 
     def requests(self, choice, case):
         return [((choice, case), 400 - self.saving * (choice[0] == self._special))]
+
+
+class Copies:
+    """15 questions, each under 20 ticket numbers, with nothing to gain: a prompt's luck is the question's."""
+
+    def __init__(self, seed):
+        self.seed, self.count, self.sites = seed, 300, make_sites([3, 2], [0, 0])
+
+    def input(self, case):
+        question = random.Random(self.seed * 15 + case % 15).choices(string.ascii_lowercase, k=12)
+        return {"text": f"Ticket {case}: {''.join(question)}"}
+
+    def score(self, choice, case, repeat=0):
+        return float(random.Random(hash((self.seed, choice, case % 15))).random() < 0.5)
+
+    def requests(self, choice, case):
+        return [((choice, case), 400)]
+
+
+class Riding(OneSite):
+    """Beside the first site's gain, the second has a removal that saves half the tokens and loses `loss`."""
+
+    def __init__(self, seed, cases, loss):
+        super().__init__(seed, [2, 2], cases, 0.3)
+        self._removal = shift(self.gain - loss) - self._shift
+
+    def effect(self, choice):
+        return super().effect(choice) + self._removal * choice[1]
+
+    def requests(self, choice, case):
+        return [((choice, case), 400 - 200 * choice[1])]
 
 
 @cache
@@ -60,10 +96,24 @@ def run(calls, settings, seed):
     return result.verdict, special, gain and gain.low <= problem.gain * special <= gain.high
 
 
+def copies(seed):
+    return Simulator(Copies(seed), 600).search(seed=seed).verdict
+
+
+def riding(cases, loss, seed):
+    """Whether the gain was written, and whether the removal was."""
+    simulator = Simulator(Riding(seed, cases, loss), 4 * cases)
+    result = simulator.search(seed=seed)
+    return [result.verdict in PROVEN and index == 1 for index in simulator.choice(result.best)]
+
+
 def forced(size, seed):
     """The verdict alone, as if the search always fell for the candidate that loses the margin."""
     problem = OneSite(seed, [2], size, -MARGIN)
-    pairs = [Pair(problem.score((0,), case), problem.score((1,), case), 400, 100) for case in range(size)]
+    pairs = [
+        Pair(problem.score((0,), case), problem.score((1,), case), Cost(400), Cost(100))
+        for case in range(size)
+    ]
     return decide(pairs, MARGIN).verdict
 
 
@@ -98,6 +148,17 @@ def main():
             "the interval covers the true gain",
             [row[2] for row in idle + gains + losses if row[2] is not None],
         )
+        verdicts = pool.map(copies, range(round(0.3 * given.searches)))
+        say(
+            "nothing to gain, 15 questions under 20 numbers each: `better`", [v == "better" for v in verdicts]
+        )
+        for cases, loss in ((30, MARGIN), (200, MARGIN), (200, 0)):
+            gain, removal = zip(
+                *pool.map(partial(riding, cases, loss), range(round(0.2 * given.searches))), strict=True
+            )
+            beside = f"30 points to gain beside a removal that loses {100 * loss:g}, {cases} cases"
+            say(f"{beside}: the gain is written", gain)
+            say(f"{beside}: the removal is written", removal)
         for size in (20, 60, 120, 300):
             verdicts = pool.map(partial(forced, size), range(round(0.3 * given.searches)))
             say(f"that loss always picked, {size} held out: `cheaper`", [v == "cheaper" for v in verdicts])

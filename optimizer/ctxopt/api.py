@@ -106,6 +106,7 @@ def search(
     sampler: str = _USUAL.sampler,
     margin: float = _USUAL.margin * 100,
     max_tokens: int | None = None,
+    keep_going: bool = False,
     repeats: int = 1,
     model: str | Mapping[str, str] | None = None,
     concurrency: int | None = None,
@@ -119,7 +120,13 @@ def search(
     """`ctxopt search`, with its flags as arguments. The source changes only with `write` or `accept`."""
     limits = {"max_calls": max_calls, "max_usd": max_usd, "concurrency": concurrency}
     options = _options(model, state, fresh=fresh, refresh=refresh, cluster=cluster, **limits)
-    flags: dict[str, Any] = {"holdout": holdout, "seed": seed, "sampler": sampler, "repeats": repeats}
+    flags: dict[str, Any] = {
+        "holdout": holdout,
+        "seed": seed,
+        "sampler": sampler,
+        "repeats": repeats,
+        "keep_going": keep_going,
+    }
     settings = SearchOptions(**flags, margin=margin / 100, max_tokens=max_tokens)
     flags |= {"margin": margin, "max_tokens": max_tokens, "accept": accept, "diff": not (write or accept)}
     command = _command("search", agent, fixtures, options, flags)

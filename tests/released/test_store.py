@@ -116,3 +116,9 @@ def test_pruning_removes_only_the_reply_that_was_replaced(old):
     assert changes({"replies": 1, "recordings": 0}, run("cache prune --json")) == []
     assert changes(old.result("replaced")["outcomes"], result(old.run("replaced")["outcomes"])) == []
     assert old.server.requests == []
+
+
+@pytest.mark.parametrize("old", ["26e0d9b"], indirect=True)
+def test_a_blank_reply_is_the_one_kind_that_is_bought_again(old):
+    assert old.run("blank")["calls"] == {"sent": 1, "cached": 0}
+    assert old.run("blank")["calls"] == {"sent": 0, "cached": 1}

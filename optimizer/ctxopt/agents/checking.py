@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ctxopt.agents.discovery import find_agents
 from ctxopt.agents.loading import agentscript_program, imports, read_agent
+from ctxopt.core.files import shown
+from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
 from ctxopt_parser.errors import Finding, SourceError
 
@@ -43,3 +45,13 @@ def _import_findings(snapshot: Snapshot) -> Iterator[Finding]:
             if refusal := import_refusal(snapshot.workspace, line.uri):
                 source = agentscript_program(snapshot).source(line.path)
                 yield source.finding(line.span, refusal, "UNAUTHORIZED_TOOL_IMPORT")
+
+
+def without_context(snapshot: Snapshot, selection: Selection) -> list[str]:
+    """The place of each `generate` that this selection leaves with nothing to see."""
+    if snapshot.language != "agentscript":
+        return []
+    from ctxopt_parser.agentscript.checks import generates_without_context
+
+    found = generates_without_context(agentscript_program(snapshot), selection)
+    return [f"{shown(finding.path)}:{finding.line}" for finding in found]

@@ -3,9 +3,7 @@
 import atexit
 import gc
 import os
-import signal
 import sys
-from types import FrameType
 from typing import Annotated, Any
 
 import typer
@@ -18,6 +16,7 @@ from ctxopt.cli import (
     explain,
     flatten,
     init,
+    interrupts,
     playbook,
     propose,
     report,
@@ -44,7 +43,7 @@ class _Commands(TyperGroup):
                 2,
             )
         except KeyboardInterrupt:
-            message, code = "Interrupted. Replies already received are stored: the same command resumes.", 130
+            message, code = interrupts.MESSAGE, interrupts.EXIT_CODE
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit from None
@@ -96,17 +95,10 @@ def _options(
     pass
 
 
-def _as_ctrl_c(number: int, frame: FrameType | None) -> None:
-    """SIGTERM ends a command as cleanly as Ctrl-C, even in a background job, which ignores SIGINT."""
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(number, frame)
-
-
 def main() -> None:
     # Searching the libraries for garbage, as they load and again at exit, takes a fifth of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, _as_ctrl_c)
     # Typer prepares every command's options before it runs any, so it is given only the one that is named.
     named = [
         c for c in app.registered_commands if [c.name or getattr(c.callback, "__name__", "")] == sys.argv[1:2]

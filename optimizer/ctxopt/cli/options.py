@@ -27,6 +27,7 @@ Margin = Annotated[
     float, typer.Option(metavar="POINTS", help="The loss, out of 100, that `cheaper` must rule out.")
 ]
 Diff = Annotated[bool, typer.Option("--diff", help="Print the change, and write nothing.")]
+KeepGoing = Annotated[bool, typer.Option("--keep-going", help="Go on although no run has passed.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the sampler, never the split.")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run cases on the workers of this Dask scheduler.")

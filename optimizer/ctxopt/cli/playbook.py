@@ -12,6 +12,7 @@ from ctxopt.cli.options import (
     AsJson,
     Diff,
     Fixtures,
+    KeepGoing,
     Margin,
     Repeats,
     Seed,
@@ -112,6 +113,7 @@ def prune(
     margin: Margin = _USUAL.margin * 100,
     seed: Seed = 0,
     repeats: Repeats = 1,
+    keep_going: KeepGoing = False,
     select: Select = None,
     diff: Diff = False,
     accept: Accept = False,
@@ -122,7 +124,9 @@ def prune(
     """Measure what each bullet does, and remove those that do not pay. With no cap: 2,000 calls."""
     from ctxopt.playbook import pruning
 
-    settings = SearchOptions(holdout=holdout, seed=seed, margin=share_of(margin), repeats=repeats)
+    settings = SearchOptions(
+        holdout=holdout, seed=seed, margin=share_of(margin), repeats=repeats, keep_going=keep_going
+    )
     options = replace(options, write=not diff, accept=accept)
     _carry_out(partial(pruning.prune, agent, fixtures, playbook, options, settings, choices(select)), as_json)
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import typer
 
+from ctxopt.cli import interrupts
 from ctxopt.core.jsontext import Json
 from ctxopt.experiment.measures import Estimate
 from ctxopt.experiment.progress import ProgressListener
@@ -21,7 +22,7 @@ Job = Callable[[ProgressListener], Coroutine[Any, Any, _T | Estimate]]
 
 def run(job: Job[_T], *, as_json: bool = False) -> _T:
     """An estimate is printed, and ends the command."""
-    with ProgressDisplay() as display:
+    with ProgressDisplay() as display, interrupts.left_to_asyncio():
         found = asyncio.run(job(display))
     if isinstance(found, Estimate):
         show_estimate(found, as_json=as_json)

@@ -13,6 +13,7 @@ from ctxopt.cli.options import (
     Cluster,
     Diff,
     Fixtures,
+    KeepGoing,
     Margin,
     Repeats,
     Seed,
@@ -44,6 +45,7 @@ def search(
     accept: Annotated[
         bool, typer.Option("--accept", help="Write the best guess whatever the verdict.")
     ] = False,
+    keep_going: KeepGoing = False,
     study: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Export the Optuna study, for optuna-dashboard.")
     ] = None,
@@ -66,6 +68,7 @@ def search(
         margin=share_of(margin),
         repeats=repeats,
         max_tokens=max_tokens,
+        keep_going=keep_going,
     )
     options = replace(options, cluster=cluster, write=not diff, accept=accept)
     screen = partial(

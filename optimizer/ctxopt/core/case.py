@@ -39,3 +39,4 @@ class Case:
     split: str | None = None  # "holdout" or "search" pins the case to that side
     tools: tuple[StandIn, ...] = ()
     place: str = ""  # FILE:LINE, for messages
+    group: str | None = None  # cases of one name are one piece of evidence; None: the input decides

@@ -12,6 +12,7 @@ class CheckResult:
     score: float
     passed: bool
     reason: str = ""
+    raised: bool = False  # a Python check raised an exception, and so scored 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,13 @@ class Outcome:
     judge_calls: tuple[Call, ...] = ()
 
     @property
+    def failed_outright(self) -> bool:
+        """It did not pass, and not by falling short on a graded check."""
+        return not self.passed and (
+            self.score == 0 or any(c.score == 0 and not c.passed for c in self.checks)
+        )
+
+    @property
     def prompt_tokens(self) -> int:
         return sum(call.prompt_tokens for call in self.calls)
 
@@ -46,3 +54,9 @@ class Outcome:
     def usd(self) -> float | None:
         prices = [call.usd for call in self.calls if call.usd is not None]
         return sum(prices) if self.metered and len(prices) == len(self.calls) else None
+
+    @property
+    def list_usd(self) -> float | None:
+        """Without the provider's prompt cache, whose hits in a trial say nothing of production's."""
+        usd = self.usd
+        return usd and sum(call.uncached_usd or call.usd or 0.0 for call in self.calls)

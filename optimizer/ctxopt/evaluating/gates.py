@@ -7,7 +7,7 @@ from ctxopt.core.errors import InputError
 from ctxopt.core.wording import count
 from ctxopt.evaluating.result import Against, Evaluation
 from ctxopt.experiment.intervals import TIE
-from ctxopt.experiment.verdict import FEWEST_WINS, points
+from ctxopt.experiment.verdict import FEWEST_WINS, VISIBLE, points
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,7 +58,11 @@ class Gates:
                 yield False, f"The agent scores {lost} below {against.ref}, more than chance explains."
             else:
                 doubt = f", though one of up to {points(seen.possible_loss)} cannot be ruled out"
-                yield True, f"No loss against {against.ref} is shown{doubt if seen.possible_loss else ''}."
+                doubt *= seen.possible_loss >= VISIBLE
+                yield (
+                    True,
+                    f"No loss against {against.ref} is shown{doubt}.",
+                )
 
 
 def blind_spots(against: Against) -> Iterator[str]:
@@ -70,4 +74,4 @@ def blind_spots(against: Against) -> Iterator[str]:
             f"The first: {outcomes[0].failure}"
         )
     elif against.comparison and against.comparison.cases < FEWEST_WINS:
-        yield f"--against cannot fail on fewer than {FEWEST_WINS} distinct inputs. Add cases."
+        yield f"--against cannot fail on fewer than {FEWEST_WINS} distinct inputs or groups. Add cases."

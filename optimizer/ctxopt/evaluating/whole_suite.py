@@ -21,7 +21,7 @@ from ctxopt.experiment.intervals import ALPHA, compare
 from ctxopt.experiment.measures import Comparison, Estimate, mean_score
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
-from ctxopt.experiment.session import Session, load, open_session
+from ctxopt.experiment.session import Session, load, run_experiment
 from ctxopt.searching.options import SearchOptions
 from ctxopt.suite.loading import Suite
 
@@ -49,19 +49,17 @@ async def evaluate(
     earlier = agent_at(gates.against, snapshot) if gates.against else None
     steps = [(s, c.name) for s in snapshot.sites for c in s.candidates if c.name != selection[s.id]]
     rivals = [selection, *({**selection, site.id: name} for site, name in steps)]
-    identity = [suite.digest, selection, repeats, earlier and fingerprint(earlier), other_models]
-    async with open_session(snapshot, suite.settings, options, kind="eval", identity=identity) as session:
+
+    async def work(session: Session) -> EvalRecord | Estimate:
         session.meter.require(other_models)
         scorer = _Scorer(session, suite, repeats, listener)
         guard = FailureGuard()
         [own] = await scorer.measure([Variant(selection)], "eval", guard)
         guard.require_working()
         against, compared = None, []
-        if own.outage:  # there is nothing to compare with
-            earlier, other_models = None, []
-        if earlier and gates.against:
+        if earlier and gates.against and not own.outage:  # else there is nothing to compare with
             against = await _against(scorer, session, own, gates.against, earlier)
-        for model in other_models:
+        for model in () if own.outage else other_models:
             variants = [Variant(rival, model=model) for rival in rivals]
             async with session.prepare(variants[0]):
                 there, *others = await scorer.measure(variants, model)
@@ -74,6 +72,8 @@ async def evaluate(
             compared.append(_carry_over(scorer, model, there, dict(zip(names, others, strict=True))))
         if options.estimate:
             return scorer.estimate
+        if against or compared:
+            session.notes += scorer.notes
         earlier_outcomes = against.evaluation.outcomes if against else ()
         rulings = list(gates.rulings(own, against))
         found = EvalRecord(
@@ -88,6 +88,9 @@ async def evaluate(
         record.save(session, found)
         return found
 
+    settings = [selection, repeats, earlier and fingerprint(earlier), other_models]
+    return await run_experiment(snapshot, suite, options, listener, "eval", settings, work)
+
 
 class _Scorer:
     """Runs variants on the whole suite or, for an estimate, adds up what that would buy."""
@@ -95,7 +98,7 @@ class _Scorer:
     def __init__(self, session: Session, suite: Suite, repeats: int, listener: ProgressListener) -> None:
         self.estimate = Estimate()
         self._session, self._suite, self._repeats, self._listener = session, suite, repeats, listener
-        self._groups = split.groups(suite.cases)
+        self._groups, self.notes = split.grouped(suite.cases)
         self._counted: set[str] = set()
 
     async def measure(
@@ -114,12 +117,12 @@ class _Scorer:
         return [self._evaluation(variant, runs) for variant, runs in zip(variants, sides, strict=True)]
 
     def gain(self, before: Evaluation, after: Evaluation) -> Comparison | None:
-        """Over the inputs that both scored."""
-        old, new = self._by_input(before), self._by_input(after)
+        """Over the groups that both scored."""
+        old, new = self._by_group(before), self._by_group(after)
         shared = [key for key in old if key in new]
         return compare([old[key] for key in shared], [new[key] for key in shared]) if shared else None
 
-    def _by_input(self, evaluation: Evaluation) -> dict[str, float]:
+    def _by_group(self, evaluation: Evaluation) -> dict[str, float]:
         keys = {case.id: group.key for group in self._groups for case in group.cases}
         runs: dict[str, list[Outcome]] = {}
         for outcome in evaluation.outcomes:

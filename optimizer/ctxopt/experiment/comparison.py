@@ -10,7 +10,7 @@ from ctxopt.experiment.case_pool import CasePool
 from ctxopt.experiment.intervals import mean_interval
 from ctxopt.experiment.measures import Side, mean_score
 from ctxopt.experiment.split import Group
-from ctxopt.experiment.verdict import Pair
+from ctxopt.experiment.verdict import Cost, Pair
 
 Runs = Sequence[Outcome]  # of one group under one variant
 
@@ -28,18 +28,28 @@ async def run_variants(
     """
     sides, indexes = range(len(variants)), range(len(groups))
     order = sorted(product(sides, indexes), key=lambda label: label[1] // together)
-    done = await pool.run_all((((s, i), variants[s], groups[i].cases) for s, i in order), on_done)
+    done = await pool.run_all((((s, i), variants[s], groups[i].sample) for s, i in order), on_done)
     whole = [index for index in indexes if not any(done[side, index].cap for side in sides)]
     return [[done[side, index].outcomes for index in whole] for side in sides]
 
 
 def pairs(baseline: Sequence[Runs], pick: Sequence[Runs]) -> list[Pair]:
-    def tokens(runs: Runs) -> float | None:
-        return fmean(o.tokens for o in runs) if all(o.metered and o.score is not None for o in runs) else None
-
     return [
-        Pair(mean_score(a), mean_score(b), tokens(a), tokens(b)) for a, b in zip(baseline, pick, strict=True)
+        Pair(mean_score(a), mean_score(b), _cost(a), _cost(b), not all(o.failed_outright for o in a))
+        for a, b in zip(baseline, pick, strict=True)
     ]
+
+
+def _cost(runs: Runs) -> Cost | None:
+    # An agent that broke before its first call is not a cheap one.
+    if not all(o.metered and o.score is not None and (o.calls or not o.failure) for o in runs):
+        return None
+    prices = [usd for outcome in runs if (usd := outcome.list_usd) is not None]
+    return Cost(
+        fmean(outcome.tokens for outcome in runs),
+        fmean(prices) if len(prices) == len(runs) else None,
+        fmean(sum(call.usd or 0.0 for call in outcome.calls) for outcome in runs),
+    )
 
 
 def summary(own: Sequence[Runs], other: Sequence[Runs]) -> Side | None:

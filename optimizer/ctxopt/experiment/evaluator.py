@@ -1,39 +1,55 @@
 """Runs a variant on a case and scores it."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 import msgspec
 
 from ctxopt.core.calls import Call, Prompt
 from ctxopt.core.case import Case
+from ctxopt.core.errors import InputError
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.protocols import Preview
 from ctxopt.core.secrets import Secrets
-from ctxopt.core.selection import baseline
+from ctxopt.core.selection import Selection, baseline
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.variant import Variant
-from ctxopt.models.case_calls import CaseCalls
+from ctxopt.experiment.request_log import RequestLog
+from ctxopt.models.case_calls import CaseCalls, UnexpectedRequest
 from ctxopt.models.meter import Meter
 from ctxopt.runners.interpreted import InterpretedRunner
 from ctxopt.runners.runner import Runner, Substituting
 from ctxopt.runtime.observer import Observer
+from ctxopt.store.runs import Run
 from ctxopt.suite import scoring
+
+_JUDGE_PROBES = 5  # cases
 
 
 class AgentEvaluator:
     """A `core.protocols.Evaluator`. Nothing is kept: an outcome is rebuilt from its stored replies."""
 
     def __init__(
-        self, snapshot: Snapshot, runner: Runner, meter: Meter, *, judge: str | None, secrets: Secrets
+        self,
+        snapshot: Snapshot,
+        runner: Runner,
+        meter: Meter,
+        *,
+        judge: str | None,
+        secrets: Secrets,
+        run: Run | None,
     ) -> None:
         self.runner = runner  # of the agent as it is
         self.caps, self.spending = meter.caps, meter.spending
-        self.judge = judge
+        self.judge = judge  # a Python agent's is found by `choose_judge`
+        self.has_judged = False
         self.metered = True  # False: some of the agent's calls bypassed the meter
         self.versions: dict[str, set[str]] = {}  # of each model, as its replies name them
         self.reused_between: tuple[float, float] | None = None  # when the reused replies were bought
         self._snapshot, self._meter, self._secrets = snapshot, meter, secrets
+        self._run = run
         self._baseline = baseline(snapshot.sites)
         self._runners: dict[tuple[str | None, int], tuple[Runner, Meter]] = {}
         self.add_runner(Variant(self._baseline), runner, meter)
@@ -53,8 +69,7 @@ class AgentEvaluator:
     async def execute(self, variant: Variant, case: Case, repeat: int = 0) -> Outcome:
         """Not scored or masked."""
         runner, calls = self._start(variant, repeat)
-        outcome = await runner.run(variant.selection, case, calls)
-        self.metered &= outcome.metered
+        outcome = await self._logged(variant, case, calls, runner.run)
         return replace(outcome, repeat=repeat) if repeat else outcome
 
     async def observe(
@@ -69,7 +84,9 @@ class AgentEvaluator:
         """`execute` in the interpreter, which tells `observer` of each step."""
         runner, own = self._start(variant, 0)
         assert isinstance(runner, InterpretedRunner)
-        return await runner.run(variant.selection, case, calls or own, offline=offline, observer=observer)
+        return await self._logged(
+            variant, case, calls or own, partial(runner.run, offline=offline, observer=observer)
+        )
 
     async def rehearse(self, variant: Variant, case: Case, repeat: int = 0) -> Outcome | None:
         """`execute` with no effect, and with replies made up where none is stored."""
@@ -87,7 +104,7 @@ class AgentEvaluator:
             case,
             outcome,
             judge=CaseCalls(self._meter, outcome.repeat).ask,
-            judge_model=self._judge_model(outcome),
+            judge_model=self._judge_model(case, outcome),
             baseline=reference,
         )
         for call in (*scored.calls, *scored.judge_calls):
@@ -117,6 +134,53 @@ class AgentEvaluator:
     def hold_back(self, calls: int = 0, usd: float = 0.0) -> None:
         self._meter.hold_back(calls, usd)
 
+    async def choose_judge(self, cases: Sequence[Case]) -> None:
+        """Where no judge is named and the source names no model, take the one that the baseline answers with.
+
+        It is fixed before anything is scored, or each candidate model would judge its own answers.
+        """
+        judged = [] if self.judge else [case for case in cases if scoring.judge_calls(case)]
+        for case in judged[:_JUDGE_PROBES]:
+            outcome = await self.execute(Variant(self._baseline), case)
+            if answers := [call.model for call in outcome.calls if call.output_tokens]:
+                self.judge = answers[-1]
+                return
+
+    def _judge_model(self, case: Case, outcome: Outcome) -> str:
+        if not scoring.judge_calls(case) or outcome.failure or outcome.error:
+            return ""
+        self.judge = self.judge or next(
+            (call.model for call in reversed(outcome.calls) if call.output_tokens), None
+        )
+        if not self.judge:
+            raise InputError(
+                f"{case.place}: this check needs a judge, and ctxopt cannot tell which model the agent "
+                "uses. Name one as `judge` in ctxopt.yaml."
+            )
+        self.has_judged = True
+        return self.judge
+
+    async def _logged(
+        self,
+        variant: Variant,
+        case: Case,
+        calls: CaseCalls,
+        run: Callable[[Selection, Case, CaseCalls], Awaitable[Outcome]],
+    ) -> Outcome:
+        """Raises RunOutdated before it buys a request that differs from those of an earlier command."""
+        log = RequestLog(self._run, variant, case, calls.repeat) if self._run else None
+        calls.expected = log.expected if log else None
+        try:
+            outcome = await run(variant.selection, case, calls)
+        except UnexpectedRequest as request:
+            assert log
+            place, prompt = request.args
+            raise log.outdated(place, prompt, self._snapshot.workspace) from None
+        if log:
+            log.note(outcome)
+        self.metered &= outcome.metered
+        return outcome
+
     def _start(self, variant: Variant, repeat: int, *, dry: bool = False) -> tuple[Runner, CaseCalls]:
         runner, meter = self._runners[variant.model, id(variant.revision)]
         if variant.files:
@@ -130,7 +194,7 @@ class AgentEvaluator:
         """What judging would ask. No other check is run: a Python scorer may have effects."""
         if not (count := scoring.judge_calls(case)):
             return []
-        calls, model = CaseCalls(self._meter, repeat, dry=True), self._judge_model(outcome)
+        calls, model = CaseCalls(self._meter, repeat, dry=True), self.judge or ""
         if not all(call.reused for call in outcome.calls):
             # There is no answer to judge yet. A judge's prompt is about as long as the agent's own.
             size_of = "".join(call.user + call.reply for call in outcome.calls)
@@ -145,9 +209,6 @@ class AgentEvaluator:
         judged = replace(case, checks=tuple(checks))
         await scoring.score(judged, outcome, judge=calls.ask, judge_model=model, baseline=reference)
         return calls.made
-
-    def _judge_model(self, outcome: Outcome) -> str:
-        return self.judge or (outcome.calls[-1].model if outcome.calls else "")
 
     def _note(self, call: Call) -> None:
         if call.version:

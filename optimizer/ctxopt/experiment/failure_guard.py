@@ -3,27 +3,42 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+from ctxopt.core.case import Case
 from ctxopt.core.errors import CtxoptError, InputError, OutsideError
-from ctxopt.core.outcome import Outcome
+from ctxopt.core.outcome import CheckResult, Outcome
 from ctxopt.core.wording import count
+from ctxopt.suite.records import brief
 
 ERRORS_IN_A_ROW = 20
 ENOUGH_CASES = 24  # that go wrong alike
+_ANY = ""  # stands for whichever check a case has
 
 
 class FailureGuard:
     """`is_thorough` says whether enough variants have been tried to blame the set-up and not one of them.
 
-    With `learning`, a failure that follows a model call may be one that advice can mend.
+    With `learning`, a failure that follows a model call may be one that advice can mend. `must_pass` is the
+    suite of a run that is pointless unless something can pass it.
     """
 
-    def __init__(self, is_thorough: Callable[[], bool] = lambda: True, *, learning: bool = False) -> None:
+    def __init__(
+        self,
+        is_thorough: Callable[[], bool] = lambda: True,
+        *,
+        learning: bool = False,
+        must_pass: Sequence[Case] = (),
+    ) -> None:
         self.scored = self.errors = self.failures = 0
         self.first_error: str | None = None
         self.first_failure: str | None = None
         self.places = itertools.count()  # of batches, as they start
         self._is_thorough, self._learning = is_thorough, learning
-        self._cases: set[str] = set()  # scored
+        self._must_pass = {case.id: case for case in must_pass}
+        self._scores: dict[str, float | None] = {}  # by case: the first
+        self._example: Outcome | None = None  # the first that was scored by its checks
+        self.no_signal = True  # so far, every outcome failed outright, and no case's score has moved
+        self._working_checks: set[str] = set()  # by description: they have once not raised
+        self._raising_checks: dict[str, dict[str, CheckResult]] = {}  # the others, by description and case
         self._same_failure = True  # so far, every scored outcome failed in one way
         self._erred: set[int] = set()
         self._outage: OutsideError | None = None
@@ -48,13 +63,12 @@ class FailureGuard:
     @property
     def problem(self) -> CtxoptError | None:
         """A reason to stop, unless the outcomes still to come remove it."""
-        enough = len(self._cases) >= ENOUGH_CASES
-        broken = self._broken() if enough else None
+        broken = self._broken(ENOUGH_CASES)
         return self._outage or (broken if broken and self._is_thorough() else None)
 
     def require_working(self) -> None:
         """At the end of a run, however few cases it had."""
-        if broken := self._broken():
+        if broken := self._broken(2):
             raise broken
 
     def require_scores(self) -> None:
@@ -74,16 +88,56 @@ class FailureGuard:
 
     def _add_scored(self, outcome: Outcome) -> None:
         self.scored += 1
-        self._cases.add(outcome.case)
+        first = self._scores.setdefault(outcome.case, outcome.score)
+        self.no_signal &= outcome.failed_outright and outcome.score == first
         self.failures += outcome.failure is not None
         self.first_failure = self.first_failure or outcome.failure
         mendable = outcome.failure is None or (self._learning and bool(outcome.calls))
         self._same_failure &= not mendable and outcome.failure == self.first_failure
+        if outcome.checks:
+            self._example = self._example or outcome
+            self._note_check(_ANY, outcome.case, max(outcome.checks, key=lambda check: check.raised))
+        for check in outcome.checks:
+            self._note_check(check.description, outcome.case, check)
 
-    def _broken(self) -> InputError | None:
-        if self._same_failure and len(self._cases) > 1:
+    def _note_check(self, name: str, case: str, check: CheckResult) -> None:
+        if not check.raised:
+            self._working_checks.add(name)
+            self._raising_checks.pop(name, None)
+        elif name not in self._working_checks:
+            self._raising_checks.setdefault(name, {})[case] = check
+
+    def _broken(self, fewest: int) -> InputError | None:
+        """On the evidence of at least this many cases."""
+        if len(self._scores) < fewest:
+            return None
+        if self._same_failure:
             return InputError(
-                f"The agent failed in the same way on every case ({len(self._cases)} run), "
+                f"The agent failed in the same way on every case ({len(self._scores)} run), "
                 f"so the set-up is broken: {self.first_failure}"
             )
-        return None
+        for cases in self._raising_checks.values():
+            if len(cases) >= min(ENOUGH_CASES, len(self._scores)):
+                case, check = next(iter(cases.items()))
+                return InputError(
+                    f"A Python check raised on every case that it was run on ({len(cases)}), so the set-up "
+                    f"is broken. Mend the check, or have it return False on such an answer.\n"
+                    f"  case {case}: {check.description}: {check.reason}"
+                )
+        tried = len(self._scores) >= min(ENOUGH_CASES, len(self._must_pass)) and self._is_thorough()
+        return self._nothing_passes() if self._must_pass and self.no_signal and tried else None
+
+    def _nothing_passes(self) -> InputError:
+        lines = [f"the agent failed: {self.first_failure}"]
+        if outcome := self._example:
+            case = self._must_pass[outcome.case]
+            lines = [f"case:     {case.id} ({case.place})", f"result:   {brief(outcome.result)}"]
+            lines += [f"expected: {brief(case.expected)}"] * (case.expected is not None)
+            lines += [f"not met:  {check.description}" for check in outcome.checks if not check.passed][:3]
+        return InputError(
+            f"None of {count(self.scored, 'run')} passed, whatever the case and the selection, so the checks "
+            "cannot tell good context from bad. One of them:\n"
+            + "".join(f"  {line}\n" for line in lines)
+            + "If the checks are too strict, loosen them: stored replies are reused. "
+            "If they are right, add --keep-going."
+        )

@@ -1,7 +1,9 @@
 """The holdout: keeps calls for it, compares on it, warns of its reuse, and writes what it supports."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +25,7 @@ MOST_JUDGED = 300
 MANY_USES = 3  # by then the chance of one false win is past 10 %
 _ENOUGH = 60  # groups that can show either verdict: worth more than the usual share
 _USUAL_SHARE = 0.3  # of the caps
+_MOST_WITH_SAVINGS = 0.65
 
 _R = TypeVar("_R", bound=ChangeRecord)
 
@@ -41,26 +44,36 @@ class Holdout:
         self.groups = groups[:MOST_JUDGED]
         self._allocation, self._guard, self._margin = allocation, guard, margin
         self._most_share = most_share
+        self._inputs = [0, *accumulate(len(group.inputs) for group in self.groups)]  # by size
 
     @property
     def planned(self) -> int:
         """How many to keep calls for: 0 if too few could be paid for to show anything."""
-        pairs = self._allocation.jobs_in_all / 2
-        return self._if_enough(
-            int(min(len(self.groups), max(_USUAL_SHARE * pairs, min(_ENOUGH, self._most_share * pairs))))
-        )
+        pairs = self._allocation.inputs_in_all / 2
+        enough = self._inputs[min(_ENOUGH, len(self.groups))]
+        room = max(_USUAL_SHARE * pairs, min(enough, self._most_share * pairs))
+        return self._if_enough(bisect_right(self._inputs, room) - 1)
 
-    def jobs(self, size: int, paid: Sequence[int] = (0, 0)) -> int:
-        """What it takes to judge this many. `paid` has, for each variant, how many it has been run on."""
-        return sum(max(0, size - done) for done in paid)
+    @property
+    def has_room_for_savings(self) -> bool:
+        """Whether a third variant could be shown `cheaper`, and leave the search much of the caps."""
+        size = self.planned
+        fits = self.inputs(size, (0, 0, 0)) <= _MOST_WITH_SAVINGS * self._allocation.inputs_in_all
+        return fits and "cheaper" in verdict.reachable(size, self._margin)
+
+    def inputs(self, size: int, paid: Sequence[int] = (0, 0)) -> int:
+        """The runs that judging this many takes. `paid` has how many each variant has been run on."""
+        return sum(self._inputs[size] - self._inputs[min(size, done)] for done in paid)
 
     def reserve(self, paid: Sequence[int] = (0, 0), dearer: float = 1.0) -> None:
-        self._allocation.hold_back(self.jobs(self.planned, paid), dearer)
+        self._allocation.hold_back(self.inputs(self.planned, paid), dearer)
 
     def affordable(self, paid: Sequence[int]) -> int:
         """How many what is left of the caps pays for."""
-        left = self._allocation.jobs_left + 1e-6
-        return self._if_enough(next(n for n in range(len(self.groups), -1, -1) if self.jobs(n, paid) <= left))
+        left = self._allocation.inputs_left + 1e-6
+        return self._if_enough(
+            next(n for n in range(len(self.groups), -1, -1) if self.inputs(n, paid) <= left)
+        )
 
     async def run(
         self,
@@ -81,12 +94,42 @@ class Holdout:
         return await comparison.run_variants(pool, variants, groups, count_in, together)
 
     def judge(
-        self, before: Sequence[Runs], after: Sequence[Runs], names: verdict.Names, *, on_holdout: bool
+        self,
+        before: Sequence[Runs],
+        after: Sequence[Runs],
+        names: verdict.Names,
+        *,
+        on_holdout: bool = True,
+        only: Verdict | None = None,
     ) -> Judgement:
-        found = verdict.decide(comparison.pairs(before, after), self._margin, names, on_holdout=on_holdout)
+        if any(len(group.inputs) > 1 for group in self.groups):
+            names = names._replace(unit="group")
+        found = verdict.decide(
+            comparison.pairs(before, after), self._margin, names, on_holdout=on_holdout, only=only
+        )
         return replace(
             found, before=comparison.summary(before, after), after=comparison.summary(after, before)
         )
+
+    def judge_savings(
+        self, baseline: Sequence[Runs], gains: Sequence[Runs], both: Sequence[Runs], names: verdict.Names
+    ) -> tuple[Judgement, str | None]:
+        """Judge the moves that gain, then those that only save. With the reason, if those are to be left out.
+
+        Each verdict gets one test, so that the second variant adds no chance of a false one.
+        """
+        gain = self.judge(baseline, gains, names, only="better")
+        with_them = names._replace(pick="With them, the agent")
+        wanted: Verdict = "cheaper"
+        if gain.verdict == "better":
+            savings = self.judge(gains, both, with_them._replace(baseline="the pick"), only="cheaper")
+            if savings.verdict != "cheaper":
+                return gain, savings.reason
+            wanted = "better"  # the savings must not use up the gain
+        whole = self.judge(baseline, both, names, only=wanted)
+        if whole.verdict == wanted:
+            return whole, None
+        return gain, self.judge(baseline, both, with_them, only=wanted).reason
 
     def _if_enough(self, size: int) -> int:
         return size if size >= min(verdict.FEWEST_WINS, len(self.groups)) else 0

@@ -29,8 +29,10 @@ class Options:
             if value is not None and not 0 <= value < float("inf"):
                 raise InputError(f"{flag} must be 0 or more, not {value}.")
 
+    @property
+    def has_cap(self) -> bool:
+        return self.max_calls is not None or self.max_usd is not None
+
     def capped(self) -> "Options":
         """For a command that has no natural end."""
-        return (
-            self if (self.max_calls, self.max_usd) != (None, None) else replace(self, max_calls=DEFAULT_CALLS)
-        )
+        return self if self.has_cap else replace(self, max_calls=DEFAULT_CALLS)

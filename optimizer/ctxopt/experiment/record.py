@@ -19,7 +19,7 @@ from ctxopt.store.store import Store
 from ctxopt.suite.loading import Suite
 from ctxopt_parser.sites import Site
 
-VERSION = 1
+VERSION = 2  # it adds fields with defaults, so a record of version 1 reads as it is
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +43,7 @@ class About:
     cases: tuple[Case, ...]  # those with an outcome in the record
     notes: tuple[str, ...]  # part of the result
     warnings: tuple[str, ...]
+    judge: str | None = None  # the one model that graded every answer; None if no check asked one
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)  # `asyncio.run` takes the repr of its result
@@ -59,6 +60,18 @@ class ChangeRecord(Record):
     written: bool = False
     refusal: str | None = None  # why a change that was due to be written was not
 
+    def with_advice(self, stopped: str, reason: str) -> str:
+        """Why the run stopped and, if at a cap, what raising it would do."""
+        if stopped not in ("max-calls", "max-usd"):
+            return reason
+        advice = "Raise it, and the same command continues."
+        reason = reason.removesuffix(f" {advice}")  # version 1 stored it
+        return (
+            f"{reason} The files have now changed, so the next command is a new run."
+            if self.written
+            else f"{reason} {advice}"
+        )
+
 
 _R = TypeVar("_R", bound=Record)
 
@@ -68,7 +81,7 @@ async def about(session: Session, suite: Suite, outcomes: Iterable[Outcome]) -> 
     assert session.run is not None
     snapshot, evaluator = session.snapshot, session.evaluator
     ids = {outcome.case for outcome in outcomes}
-    notes, warnings = list(suite.notes), list(session.meter.warnings)
+    notes, warnings = [*session.notes, *suite.notes], list(session.meter.warnings)
     for name, uri in session.models.items():
         if uri != snapshot.models[name]:
             notes.append(
@@ -103,6 +116,7 @@ async def about(session: Session, suite: Suite, outcomes: Iterable[Outcome]) -> 
         cases=tuple(case for case in suite.cases if case.id in ids),
         notes=tuple(dict.fromkeys(notes)),
         warnings=tuple(warnings),
+        judge=evaluator.judge if evaluator.has_judged else None,
     )
 
 
@@ -122,4 +136,9 @@ def load(store: Store, run: str | None, *types: type[_R]) -> _R:
             f"That run's record has format {stored['version']}, and this ctxopt reads "
             f"up to {VERSION}. Upgrade ctxopt."
         )
-    return msgspec.convert(stored["record"], by_kind[stored["kind"]], dec_hook=lambda _, text: Path(text))
+    try:
+        return msgspec.convert(stored["record"], by_kind[stored["kind"]], dec_hook=lambda _, text: Path(text))
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"That run's record is damaged ({error}). Its command makes it again, from stored replies."
+        ) from None

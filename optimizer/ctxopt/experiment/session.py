@@ -1,22 +1,25 @@
 """Wires an agent to the store, the meter and a runner for the length of one command."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from ctxopt.agents.loading import fingerprint, imports, load_agent
+from ctxopt.agents.loading import imports, load_agent
 from ctxopt.agents.suite_checks import idle_rules, refuse_misspelt
 from ctxopt.core.calls import Caps
-from ctxopt.core.errors import CtxoptError, InputError
+from ctxopt.core.errors import CapReached, CtxoptError, InputError, RunOutdated
 from ctxopt.core.files import absolute
-from ctxopt.core.jsontext import Json, digest
+from ctxopt.core.jsontext import Json
 from ctxopt.core.secrets import Secrets
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.variant import Variant
+from ctxopt.experiment import split
 from ctxopt.experiment.evaluator import AgentEvaluator
+from ctxopt.experiment.identity import difference, identify
 from ctxopt.experiment.options import Options
+from ctxopt.experiment.progress import ProgressListener
 from ctxopt.models.meter import Meter
 from ctxopt.runners.opening import open_runner
 from ctxopt.runners.runner import Runner
@@ -29,6 +32,9 @@ from ctxopt.suite.settings import Settings
 
 if TYPE_CHECKING:
     from ctxopt.runners.cluster.coordinator import Cluster
+
+
+_T = TypeVar("_T")
 
 
 def load(
@@ -52,20 +58,26 @@ class Session:
     evaluator: AgentEvaluator
     models: dict[str, str]  # each `import llm` name, and the URI that really answers for it
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, options: Options, mode: Mode) -> None:
+    def __init__(
+        self, snapshot: Snapshot, settings: Settings, options: Options, mode: Mode, listener: ProgressListener
+    ) -> None:
         self.snapshot, self.settings, self.options, self._mode = snapshot, settings, options, mode
+        self.listener = listener
+        self.notes: list[str] = []  # part of the result
         self.secrets = Secrets()
         self.run: Run | None = None  # None for a command that keeps no record
         self._recorder: Recorder | None = None
 
-    async def open(self, stack: AsyncExitStack, kind: str | None, identity: Json) -> None:
+    async def open(self, stack: AsyncExitStack, kind: str | None, identity: Sequence[Json]) -> None:
         snapshot, settings, options = self.snapshot, self.settings, self.options
         overrides = self._overrides(snapshot)
         self.store = stack.enter_context(Store(absolute(options.state), self.secrets))
         if kind and not options.estimate:
-            world = [repr(settings.tools), settings.runner, settings.judge]
-            name = digest(kind, fingerprint(snapshot), sorted(map(repr, overrides.items())), world, identity)
-            self.run = self.store.run(name[:12], kind, fresh=options.fresh)
+            name, parts = identify(kind, snapshot, settings, overrides, identity)
+            self.run = self.store.run(name, kind, fresh=options.fresh, identity=parts)
+            stack.callback(self._save_requests)
+            if self.run.is_new and (reason := difference(self.run, parts)):
+                self._say_new_run(reason)
         # Before the meter, which waits on leaving for the replies that workers still owe.
         cluster = await self._connect(stack)
         meter = Meter(
@@ -88,7 +100,28 @@ class Session:
             meter,
             judge=settings.judge or overrides.get(None) or next(iter(self.models.values()), None),
             secrets=self.secrets,
+            run=self.run if options.has_cap else None,  # with no cap, a new run would gain nothing
         )
+
+    async def start_again(self, reason: RunOutdated) -> None:
+        """Become a new run. What this command has bought so far counts against its caps."""
+        assert self.run is not None
+        await self.meter.drain()
+        self._say_new_run(f"run {self.run.id} no longer applies: {reason}")
+        spending = self.meter.spending
+        self.run.start_again(spending.sent, spending.usd)
+        spending.earlier_sent, spending.earlier_usd = 0, 0.0
+        self.meter.hold_back()
+
+    def _say_new_run(self, reason: str) -> None:
+        if self.options.has_cap:
+            self.notes.append(self.secrets.mask(f"This is a new run, with its whole cap, since {reason}."))
+            self.listener.announce([f"{self.notes[-1]} Stored replies that still apply are reused."])
+
+    def _save_requests(self) -> None:
+        with suppress(CtxoptError):  # they only help a later command, and must not hide why this one ended
+            assert self.run is not None
+            self.run.save_requests()
 
     @asynccontextmanager
     async def prepare(self, variant: Variant) -> AsyncIterator[None]:
@@ -155,11 +188,12 @@ async def open_session(
     options: Options,
     *,
     kind: str | None = None,
-    identity: Json = None,
+    identity: Sequence[Json] = (),
     mode: Mode = "isolated",
+    listener: ProgressListener | None = None,
 ) -> AsyncIterator[Session]:
     """With a `kind`, the session is a run: the same agent, models and `identity` resume it."""
-    session = Session(snapshot, settings, options, mode)
+    session = Session(snapshot, settings, options, mode, listener or ProgressListener())
     async with AsyncExitStack() as stack:
         await session.open(stack, kind, identity)
         try:
@@ -167,3 +201,34 @@ async def open_session(
         except CtxoptError as error:  # its text may go to a CI log
             error.args = (session.secrets.mask(str(error)),)
             raise
+
+
+async def run_experiment(
+    snapshot: Snapshot,
+    suite: Suite,
+    options: Options,
+    listener: ProgressListener,
+    kind: str,
+    settings: Sequence[Json],
+    work: Callable[[Session], Awaitable[_T]],
+) -> _T:
+    """Do a command's work as a run, which the same agent, suite and `settings` resume.
+
+    If what that run has stored turns out not to apply, the work is done as a new run.
+    """
+
+    async def attempt(session: Session) -> _T:
+        if not options.estimate:
+            with suppress(CapReached):  # the work meets the same cap, and says so
+                await session.evaluator.choose_judge(split.shuffled(suite.cases))
+        return await work(session)
+
+    identity = [suite.digest, *settings]
+    async with open_session(
+        snapshot, suite.settings, options, kind=kind, identity=identity, listener=listener
+    ) as session:
+        try:
+            return await attempt(session)
+        except RunOutdated as reason:
+            await session.start_again(reason)
+        return await attempt(session)

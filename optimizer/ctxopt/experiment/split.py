@@ -1,24 +1,45 @@
-"""Which cases the search may see. A case's side depends on its input alone, so no edit moves another."""
+"""Which cases are one piece of evidence, and which of them a search may see. Hashes decide, not positions."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ctxopt.core.case import Case
 from ctxopt.core.errors import InputError
-from ctxopt.core.jsontext import digest, plain
+from ctxopt.core.jsontext import Json, digest, plain
+from ctxopt.core.wording import count
 from ctxopt.experiment import verdict
 
+FEWEST_GROUPS = 5  # with fewer, the inputs come from a template, and their digits are the question
+MOST_SAMPLED = 5  # distinct inputs of one group: more would cost calls, and add no evidence
+_NUMBER_OR_SPACE = re.compile(r"\d+(?:[.,]\d+)*|\s+")
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Group:
-    """The cases that share one input. Together they are one unit of evidence."""
+    """Cases that are one piece of evidence, such as copies of a question. They stay on one side."""
 
     key: str
     cases: tuple[Case, ...]
 
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The keys of the distinct inputs that a search runs."""
+        return sorted({key(case) for case in self.cases})[:MOST_SAMPLED] if self.cases[1:] else [self.key]
+
+    @cached_property
+    def sample(self) -> tuple[Case, ...]:
+        """The cases that have those inputs."""
+        return (
+            tuple(case for case in self.cases if key(case) in self.inputs) if self.cases[1:] else self.cases
+        )
+
     @property
     def pin(self) -> str | None:
-        return next((case.split for case in self.cases if case.split), None)
+        """A group that the search may partly see is no holdout."""
+        pins = {case.split for case in self.cases}
+        return "search" if "search" in pins else "holdout" if "holdout" in pins else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +48,7 @@ class Split:
 
     search: tuple[Group, ...]
     holdout: tuple[Group, ...]
+    notes: tuple[str, ...] = ()  # how cases were grouped
 
 
 def key(case: Case) -> str:
@@ -39,38 +61,62 @@ def size(groups: Iterable[Group]) -> int:
     return sum(len(group.cases) for group in groups)
 
 
-def groups(cases: Iterable[Case]) -> list[Group]:
-    by_key: dict[str, list[Case]] = {}
-    for case in cases:
-        by_key.setdefault(key(case), []).append(case)
-    # The key's head decides the side, so its tail decides the order.
-    return [Group(k, tuple(by_key[k])) for k in sorted(by_key, key=lambda k: k[16:])]
-
-
 def shuffled(cases: Iterable[Case]) -> list[Case]:
     """In an order that hashing decides, so that the first few are a fair sample."""
     return sorted(cases, key=lambda case: key(case)[16:])
 
 
-def split(cases: Iterable[Case], share: float) -> Split:
-    """Hold out about `share` of the inputs. A case's own `split` decides for it, unless the share is 0."""
+def by_input(cases: Iterable[Case]) -> list[Group]:
+    """Only exact copies are together."""
+    return _collect((key(case), case) for case in cases)
+
+
+def grouped(cases: Sequence[Case]) -> tuple[list[Group], list[str]]:
+    """The groups, and sentences that say how they came about."""
+    named = _collect((digest("group", case.group), case) for case in cases if case.group is not None)
+    exact = by_input(case for case in cases if case.group is None)
+    alike: dict[str, list[Group]] = {}
+    for group in exact:
+        alike.setdefault(digest("alike", _outline(group.cases[0].input)), []).append(group)
+    notes = []
+    if named:
+        hint = " If it is only an input field, call it `input.group`." * (len(named) < FEWEST_GROUPS)
+        notes.append(f"`group` puts {count(size(named), 'case')} in {count(len(named), 'group')}.{hint}")
+    differ = "differ only in digits, letter case or white space"
+    if len(alike) == len(exact):
+        return _ordered([*named, *exact]), notes
+    if len(named) + len(alike) < FEWEST_GROUPS:
+        notes.append(
+            f"Inputs that {differ} would form under {FEWEST_GROUPS} groups, so they count as independent "
+            "cases. If some are copies of one question, give them one `group`."
+        )
+        return _ordered([*named, *exact]), notes
+    # An input with no near copy keeps its own key, and so its side.
+    merged = [
+        Group(name, tuple(case for group in same for case in group.cases)) if same[1:] else same[0]
+        for name, same in alike.items()
+    ]
+    notes.append(
+        f"Inputs that {differ} count once, so {count(size(exact), 'case')} form "
+        f"{count(len(merged), 'group')}. If they are independent, give each its own `group`."
+    )
+    return _ordered([*named, *merged]), notes
+
+
+def split(cases: Sequence[Case], share: float) -> Split:
+    """Hold out about `share` of the groups. A case's own `split` decides for it, unless the share is 0."""
+    groups, notes = grouped(cases)
     sides: dict[bool, list[Group]] = {False: [], True: []}
-    for group in groups(cases):
-        sides[share > 0 and _held_out(group, share)].append(group)
-    return Split(tuple(sides[False]), tuple(sides[True]))
-
-
-def _held_out(group: Group, share: float) -> bool:
-    if group.pin is None:
-        return int(group.key[:16], 16) < share * 16**16
-    first, *others = (case for case in group.cases if case.split)
-    for other in others:
-        if other.split != first.split:
-            raise InputError(
-                f"{other.place or other.id}: case {other.id!r} has `split: {other.split}`, but {first.id!r} "
-                f"has the same input and `split: {first.split}`. Put both on one side."
-            )
-    return group.pin == "holdout"
+    for group in groups:
+        held = group.pin == "holdout" if group.pin else int(group.key[:16], 16) < share * 16**16
+        sides[share > 0 and held].append(_without_held_copies(group) if share else group)
+    if left_out := len(cases) - size(sides[False]) - size(sides[True]):
+        notes.append(
+            f"Not run: {count(left_out, 'case')} with `split: holdout`, grouped with one for the search."
+        )
+    if any(len(group.sample) < len(group.cases) for group in groups):
+        notes.append(f"At most {MOST_SAMPLED} inputs of a group are run to score it.")
+    return Split(tuple(sides[False]), tuple(sides[True]), tuple(notes))
 
 
 def divide(cases: Sequence[Case], share: float, margin: float) -> Split:
@@ -80,11 +126,46 @@ def divide(cases: Sequence[Case], share: float, margin: float) -> Split:
     sides = split(cases, share)
     if sides.search and verdict.reachable(len(sides.holdout), margin):
         return sides
-    pinned = tuple(group for group in sides.holdout if group.pin)
-    keys = {group.key for group in pinned}
-    rest = tuple(group for group in groups(cases) if group.key not in keys)
+    rest = _ordered([*sides.search, *(group for group in sides.holdout if not group.pin)])
     if not rest:
         raise InputError(
             "Every case has `split: holdout`, which leaves none to search on. Remove it from some."
         )
-    return Split(rest, pinned)
+    return Split(tuple(rest), tuple(group for group in sides.holdout if group.pin), sides.notes)
+
+
+def _collect(keyed: Iterable[tuple[str, Case]]) -> list[Group]:
+    by_key: dict[str, list[Case]] = {}
+    for name, case in keyed:
+        by_key.setdefault(name, []).append(case)
+    return _ordered(Group(name, tuple(cases)) for name, cases in by_key.items())
+
+
+def _ordered(groups: Iterable[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: group.key[16:])  # the key's head decides the side
+
+
+def _outline(value: Json) -> Json:
+    """An input without its digits, letter case and white space."""
+    if isinstance(value, dict):
+        return {name: _outline(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_outline(item) for item in value]
+    if isinstance(value, str):
+        return _NUMBER_OR_SPACE.sub("", value.casefold())
+    return value if value is None or isinstance(value, bool) else ""
+
+
+def _without_held_copies(group: Group) -> Group:
+    """They can neither judge a search that saw their like, nor be searched against their pin."""
+    held = [case for case in group.cases if case.split == "holdout"]
+    if not held or group.pin == "holdout":
+        return group
+    searched = {key(case): case for case in group.cases if case.split == "search"}
+    for case in held:
+        if other := searched.get(key(case)):
+            raise InputError(
+                f"{case.place or case.id}: case {case.id!r} has `split: holdout`, but {other.id!r} "
+                "has the same input and `split: search`. Put both on one side."
+            )
+    return Group(group.key, tuple(case for case in group.cases if case.split != "holdout"))

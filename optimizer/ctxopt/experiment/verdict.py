@@ -11,26 +11,42 @@ from ctxopt.experiment.intervals import ALPHA, compare, least_margin
 from ctxopt.experiment.measures import Comparison, Judgement, Verdict
 
 FEWEST_WINS = 5  # with no loss: 1 in 32 by chance
-CLEAR_SAVING = 0.05  # share of the tokens
-_POWER = (1.645 + 0.842) ** 2  # one-sided at 5 %, shown 4 times in 5
+CLEAR_SAVING = 0.05  # share of the cost
+VISIBLE = 0.0005  # the least score that does not print as 0 points
+_POWER = (1.645 + 0.842) ** 2  # (z at one-sided 5 % + z at 80 % power)²
+
+
+class Cost(NamedTuple):
+    """Of one run. Dollars are None where a price is unknown."""
+
+    tokens: float
+    list_usd: float | None = None  # as if the provider had no prompt cache
+    billed_usd: float = 0.0  # for the calls whose price is known
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """One input under both selections. A score is None after an error, and tokens when not metered."""
+    """One group under both variants. A score is None after an error, and a cost when not metered."""
 
     baseline: float | None
     pick: float | None
-    baseline_tokens: float | None = None
-    pick_tokens: float | None = None
+    baseline_cost: Cost | None = None
+    pick_cost: Cost | None = None
+    could_lose: bool = True  # the baseline did not fail outright
+
+
+class Saving(NamedTuple):
+    share: float  # of the baseline's cost; 0 unless it is clear
+    words: str  # for a reason
 
 
 class Names(NamedTuple):
-    """What a reason calls the two sides, and what chose between them."""
+    """What a reason calls the two sides, what chose between them, and one piece of evidence."""
 
     pick: str = "The pick"
     baseline: str = "the baseline"
     chooser: str = "The search"
+    unit: str = "case"
 
 
 USUAL_NAMES = Names()
@@ -48,70 +64,102 @@ def cases_for_margin(margin: float) -> int:
 
 
 def decide(
-    pairs: Sequence[Pair], margin: float, names: Names = USUAL_NAMES, *, on_holdout: bool = True
+    pairs: Sequence[Pair],
+    margin: float,
+    names: Names = USUAL_NAMES,
+    *,
+    on_holdout: bool = True,
+    only: Verdict | None = None,
 ) -> Judgement:
-    """Judge a pick that differs from the baseline."""
+    """Judge a pick that differs from the baseline: a paired test of superiority, then of non-inferiority.
+
+    With `only`, just the test for that verdict is made.
+    """
     scored = [(p.baseline, p.pick) for p in pairs if p.baseline is not None and p.pick is not None]
     if not scored:
         return Judgement(
-            verdict="inconclusive",
-            reason="No case was scored on both sides.",
-            on_holdout=on_holdout,
-            comparison=None,
+            verdict="inconclusive", reason="No case was scored on both sides.", on_holdout=on_holdout
         )
-    seen = compare(*zip(*scored, strict=True))
-    saved = saving(pairs)
-    verdict = _supported(seen, saved, margin)
-    facts = _facts(seen, saved, names, "held-out case" if on_holdout else "case")
+    seen, saved = compare(*zip(*scored, strict=True)), saving(pairs)
+    may_save = bool(saved.share) and _can_show_loss(pairs, margin)
+    verdict = _supported(seen, may_save, margin, only)
+    ending = _ending(verdict, seen, margin)
     if not on_holdout:
-        doubt = f"{names.chooser} saw these cases, so they prove nothing; {_open_loss(seen)}"
-        return Judgement(
-            verdict="inconclusive", reason=f"{facts}. {doubt}.", on_holdout=on_holdout, comparison=seen
-        )
-    if verdict != "inconclusive" and len(scored) < len(pairs):
+        verdict = "inconclusive"
+        ending = f". {names.chooser} saw these cases, so they prove nothing{_open_loss(seen)}"
+    elif verdict != "inconclusive" and len(scored) < len(pairs):
         # An error may hide just the cases that the pick loses, so the claim must survive the worst of them.
-        worst = [
-            (1.0 if p.baseline is None else p.baseline, p.pick or 0.0)
-            for p in pairs
-            if (p.baseline, p.pick) != (None, None)
-        ]
-        verdict = _supported(compare(*zip(*worst, strict=True)), saved, margin)
-        if verdict == "inconclusive":
-            doubt = (
-                f"errors left {count(len(pairs) - len(scored), 'more case')} unscored, enough to undo that"
-            )
-            return Judgement(
-                verdict=verdict,
-                reason=f"{facts}, but {doubt}. Run the command again to retry them.",
-                on_holdout=on_holdout,
-                comparison=seen,
-            )
-    endings = {
-        "better": ", more than chance explains",
-        "cheaper": f"; a loss of more than {points(margin)} is ruled out, one-sided at 5 %",
-        "inconclusive": f". No gain is shown, and {_open_loss(seen)}",
-    }
-    return Judgement(
-        verdict=verdict, reason=f"{facts}{endings[verdict]}.", on_holdout=on_holdout, comparison=seen
+        worst = [(1.0 if p.baseline is None else p.baseline, p.pick or 0.0) for p in pairs]
+        verdict = _supported(compare(*zip(*worst, strict=True)), may_save, margin, only)
+        unscored = count(len(pairs) - len(scored), f"more {names.unit}")
+        undone = (
+            f", but errors left {unscored} unscored, enough to undo that. Run the command again to retry them"
+        )
+        ending = undone if verdict == "inconclusive" else _ending(verdict, seen, margin)
+    elif verdict == "inconclusive" and saved.share and not may_save:
+        ending = f". But {names.baseline} fails nearly every case, so they could not show a loss"
+    gain = seen.gain.mean
+    size = (
+        f"{points(abs(gain))} {'above' if gain > 0 else 'below'}" if abs(gain) >= VISIBLE else "the same as"
+    )
+    cases = count(seen.cases, f"held-out {names.unit}" if on_holdout else names.unit)
+    reason = f"{names.pick} scores {size} {names.baseline} on {cases}{saved.words}{ending}."
+    return Judgement(verdict=verdict, reason=reason, on_holdout=on_holdout, comparison=seen)
+
+
+def _ending(verdict: Verdict, seen: Comparison, margin: float) -> str:
+    if verdict == "better":
+        return ", more than chance explains"
+    if verdict == "cheaper":
+        return f"; a loss of more than {points(margin)} is ruled out, one-sided at 5 %"
+    if seen.p <= ALPHA:
+        return ". No clear saving is shown"
+    return (
+        ". Chance could explain that" if seen.gain.mean >= VISIBLE else ". No gain is shown"
+    ) + _open_loss(seen)
+
+
+def saving(pairs: Sequence[Pair]) -> Saving:
+    """In dollars where every price is known and something is paid, else in tokens."""
+    costs = [(p.baseline_cost, p.pick_cost) for p in pairs if p.baseline_cost and p.pick_cost]
+    if not costs:
+        return Saving(0.0, "")
+    dollars = [
+        (a.list_usd, b.list_usd) for a, b in costs if a.list_usd is not None and b.list_usd is not None
+    ]
+    priced = len(dollars) == len(costs) and any(map(any, dollars))
+    share = _clear_saving(dollars if priced else [(a.tokens, b.tokens) for a, b in costs])
+    before, after = (math.fsum(cost.billed_usd for cost in side) for side in zip(*costs, strict=True))
+    if after > before * (1 + 1e-9):
+        rise = (
+            f", at {after / before:.1f} times the price"
+            if after >= 1.05 * before > 0
+            else ", at a higher price"
+        )
+        return Saving(0.0, rise)
+    words = f", at {share * 100:.0f} % less cost" if priced else f", with {share * 100:.0f} % fewer tokens"
+    return Saving(share, words if share else "")
+
+
+def _clear_saving(amounts: Sequence[tuple[float, float]]) -> float:
+    """The mean saving as a share, if it is over CLEAR_SAVING and over two standard errors."""
+    before, saved = fmean(old for old, _ in amounts), [old - new for old, new in amounts]
+    noise = 2 * math.sqrt(pvariance(saved) / len(saved))
+    return fmean(saved) / before if fmean(saved) > max(noise, CLEAR_SAVING * before) else 0.0
+
+
+def _can_show_loss(pairs: Sequence[Pair], margin: float) -> bool:
+    """A baseline that passes next to nothing ties with anything, as under a check that is too strict."""
+    return fmean(p.could_lose and bool(p.baseline) for p in pairs if p.baseline is not None) > min(
+        margin, 0.5
     )
 
 
-def saving(pairs: Sequence[Pair]) -> float:
-    """The share of the baseline's tokens that the pick saves; 0 unless that is clear."""
-    tokens = [
-        (p.baseline_tokens, p.baseline_tokens - p.pick_tokens)
-        for p in pairs
-        if p.baseline_tokens is not None and p.pick_tokens is not None
-    ]
-    if not tokens:
-        return 0.0
-    before, saved = zip(*tokens, strict=True)
-    noise = 2 * math.sqrt(pvariance(saved) / len(saved))
-    return fmean(saved) / fmean(before) if fmean(saved) > max(noise, CLEAR_SAVING * fmean(before)) else 0.0
-
-
 def cases_to_settle(pairs: Sequence[Pair], margin: float, share: float) -> int | None:
-    """About how large a suite would give a verdict, if its cases went like these, with `share` held out."""
+    """About how large a suite would give a verdict, if its cases went like these, with `share` held out.
+
+    The usual sample size for a paired mean: n = _POWER · variance / effect².
+    """
     gains = [p.pick - p.baseline for p in pairs if p.baseline is not None and p.pick is not None]
     if not gains:
         return None
@@ -119,28 +167,24 @@ def cases_to_settle(pairs: Sequence[Pair], margin: float, share: float) -> int |
     sizes = []
     if gain > 0.001:
         sizes.append(max(_POWER * variance / gain**2, FEWEST_WINS / gain))
-    if saving(pairs) and (room := min(margin + gain, 0.5)) > 0.001:
+    if saving(pairs).share and _can_show_loss(pairs, margin) and (room := min(margin + gain, 0.5)) > 0.001:
         sizes.append(max(_POWER * variance / room**2, cases_for_margin(room)))
     if not sizes:
         return None
     return math.ceil(max(min(sizes), len(gains) + 1) / share / 10) * 10
 
 
-def _supported(comparison: Comparison, saved: float, margin: float) -> Verdict:
-    if comparison.p <= ALPHA:
+def _supported(comparison: Comparison, may_save: bool, margin: float, only: Verdict | None) -> Verdict:
+    if comparison.p <= ALPHA and only != "cheaper":
         return "better"
-    return "cheaper" if saved and comparison.possible_loss <= margin else "inconclusive"
-
-
-def _facts(comparison: Comparison, saved: float, names: Names, noun: str) -> str:
-    gain = comparison.gain.mean
-    size = f"{points(abs(gain))} {'above' if gain > 0 else 'below'}" if abs(gain) >= 0.0005 else "the same as"
-    tokens = f", with {saved * 100:.0f} % fewer tokens" if saved else ""
-    return f"{names.pick} scores {size} {names.baseline} on {count(comparison.cases, noun)}{tokens}"
+    return (
+        "cheaper" if may_save and only != "better" and comparison.possible_loss <= margin else "inconclusive"
+    )
 
 
 def _open_loss(comparison: Comparison) -> str:
-    return f"a loss of up to {points(comparison.possible_loss)} cannot be ruled out"
+    loss = comparison.possible_loss
+    return f", and a loss of up to {points(loss)} cannot be ruled out" if loss >= VISIBLE else ""
 
 
 def points(score: float) -> str:

@@ -18,7 +18,7 @@ from ctxopt.experiment.case_pool import CasePool
 from ctxopt.experiment.failure_guard import FailureGuard
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
-from ctxopt.experiment.session import Session, load, open_session
+from ctxopt.experiment.session import Session, load, run_experiment
 from ctxopt.explain import outside, rivals
 from ctxopt.explain.diagnosis import diagnose
 from ctxopt.explain.events import EventLog, LoggingFollower
@@ -74,8 +74,8 @@ async def explain(
     if events:
         _require_apart(events, [*snapshot.sources, *snapshot.files, suite.path])
     selection = choose(snapshot.sites, choices)
-    identity = [suite.digest, selection, probe]
-    async with open_session(snapshot, suite.settings, options, kind="explain", identity=identity) as session:
+
+    async def work(session: Session) -> Explanation:
         explainer, guard = _Explainer(session, probe, events is not None), FailureGuard()
         evaluator, order = session.evaluator, split.shuffled(suite.cases)
         await CasePool[str](evaluator, guard, run=explainer.run).run_all(
@@ -99,6 +99,8 @@ async def explain(
             versions={model: sorted(versions) for model, versions in evaluator.versions.items()},
             warnings=tuple(session.meter.warnings),
         )
+
+    return await run_experiment(snapshot, suite, options, listener, "explain", [selection, probe], work)
 
 
 def _require_apart(events: Path, inputs: list[Path]) -> None:

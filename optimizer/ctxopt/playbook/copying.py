@@ -19,7 +19,7 @@ class Copies:
     """What several cases share is a category or a template, and may be named."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
-        groups = split.groups(cases)
+        groups = split.by_input(cases)
         self._inputs = [_joined(_texts(group.cases[0].input)) for group in groups]
         self._answers = [_joined(a for case in group.cases for a in _answers(case)) for group in groups]
         self._told: set[Phrase] = set()  # of the answers shown

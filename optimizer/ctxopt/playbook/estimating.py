@@ -3,7 +3,6 @@
 from statistics import fmean
 
 from ctxopt.core.calls import Prompt
-from ctxopt.experiment import split
 from ctxopt.experiment.measures import Estimate
 from ctxopt.experiment.session import Session
 from ctxopt.models.case_calls import CaseCalls
@@ -39,7 +38,7 @@ async def estimate(
     runs = (
         studied
         + (1 + 2 * schedule.steps) * len(schedule.validation)
-        + 2 * split.size(schedule.holdout[:judged])
+        + 2 * sum(len(group.inputs) for group in schedule.holdout[:judged])
     )
     asked = studied + schedule.steps
     embedded = 1 + len(subject.book.bullets) + schedule.steps * roles.MOST_EDITS

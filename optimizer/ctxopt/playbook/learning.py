@@ -1,7 +1,6 @@
 """`ctxopt playbook learn`: grow a playbook, judge it, and write it if the evidence allows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -49,13 +48,14 @@ async def learn(
     """With `options.estimate`, the estimate alone."""
     given = subject.load(target, fixtures, playbook, choices, labels=settings.labels)
     plan = schedule(given.suite.cases, settings)
-    book, max_tokens = _fitted(given, settings.max_tokens)
+    start, max_tokens = _fitted(given, settings.max_tokens)
     _require_embedder(settings.embedder)
-    async with given.open(options, "playbook", asdict(settings)) as session:
+
+    async def work(session: Session) -> PlaybookRecord | Estimate:
         session.meter.require(
             uri for uri in (settings.reflector, settings.embedder) if uri and uri != NO_EMBEDDER
         )
-        preview = await session.evaluator.preview(given.showing(book.text), plan.learning[0])
+        preview = await session.evaluator.preview(given.showing(start.text), plan.learning[0])
         allocation = CallAllocation(session.evaluator, [preview] if preview else [], 1)
         guard = FailureGuard(learning=True)
         held = Holdout(plan.holdout, allocation, guard, settings.margin, HOLDOUT_SHARE)
@@ -65,9 +65,9 @@ async def learn(
         assert session.run is not None
         listener.announce(list(remarks.outline(given, plan, settings, max_tokens)))
         learner = Learner(
-            session, Trials(given, allocation, guard, session.run), plan, settings, book, max_tokens
+            session, Trials(given, allocation, guard, session.run), plan, settings, start, max_tokens
         )
-        learner.editor.tally.dropped = len(given.book.bullets) - len(book.bullets)
+        learner.editor.tally.dropped = len(given.book.bullets) - len(start.bullets)
         sizes, cap = await _run_steps(session, learner, plan, held, listener)
         book = learner.editor.book
         # A marker moves only to a playbook that has something to say.
@@ -96,11 +96,13 @@ async def learn(
                 sizes=tuple(sizes),
                 scores=tuple(outcome.score for outcome in learner.stream),
             ),
-            notes=(*remarks.notes(given, learner, settings), *judged.notes),
+            notes=(*plan.notes, *remarks.notes(given, learner, settings), *judged.notes),
             before_outcomes=judged.before,
             after_outcomes=judged.after,
         )
         return holdout.conclude(session, found, changed, found.judgement.verdict, (given.path, given.on_disk))
+
+    return await given.run(options, listener, "playbook", settings.identity, work)
 
 
 def _fitted(given: Subject, limit: int | None) -> tuple[Playbook, int]:
@@ -168,7 +170,7 @@ async def _judge(
         counters = ", so only counters would change" * (book.text != given.book.text)
         return _Judged(Judgement(verdict="unchanged", reason=f"No edit was kept{counters}."))
     on_holdout = held.planned >= verdict.FEWEST_WINS
-    groups = held.groups[: held.planned] if on_holdout else split.groups(plan.validation)
+    groups = held.groups[: held.planned] if on_holdout else split.by_input(plan.validation)
     step = listener.counter("holdout", 2 * len(groups), session.meter.spending)
     before, after = await held.run([as_it_is, given.showing(book.text)], groups, step, _TOGETHER)
     notes = holdout.cap_note(len(after), len(groups))

@@ -25,6 +25,14 @@ class LearnOptions:
     holdout: float = SearchOptions().holdout
     margin: float = SearchOptions().margin
 
+    @property
+    def identity(self) -> dict[str, object]:
+        """As `SearchOptions.identity`."""
+        names = (
+            "reflector embedder similarity max_tokens epochs online labels batch validation holdout margin"
+        )
+        return {name: getattr(self, name) for name in names.split()}
+
     def __post_init__(self) -> None:
         SearchOptions(holdout=self.holdout, margin=self.margin, max_tokens=self.max_tokens)  # checks them
         if not 1 <= self.epochs <= MOST_EPOCHS:

@@ -1,7 +1,6 @@
 """`ctxopt playbook prune`: a search in which each bullet is a site, to keep or to drop."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from ctxopt.core.errors import InputError
@@ -12,6 +11,7 @@ from ctxopt.experiment import holdout, record, split
 from ctxopt.experiment.measures import Estimate, Interval, Judgement
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
+from ctxopt.experiment.session import Session
 from ctxopt.experiment.verdict import Names
 from ctxopt.playbook import subject
 from ctxopt.playbook.book import Playbook
@@ -44,7 +44,7 @@ async def prune(
     def book(selection: Selection) -> Playbook:
         return given.book.without({id for id, name in selection.items() if name == DROP})
 
-    async with given.open(options, "prune", asdict(settings)) as session:
+    async def work(session: Session) -> PlaybookRecord | Estimate:
 
         def show(progress: Progress) -> None:
             leader, spending = count(len(book(progress.leader).bullets), "bullet"), session.meter.spending
@@ -74,11 +74,14 @@ async def prune(
             stopped=result.stopped,
             stopped_reason=result.stopped_reason,
             effects=_effects(given.book, result),
-            notes=(*result.notes, *_notes(given, sites), *plan.reuse_note(session, result)),
+            notes=(*result.notes, *_notes(given, sites, result), *plan.reuse_note(session, result)),
+            suggestions=tuple(result.suggestions),
             before_outcomes=result.baseline_outcomes,
             after_outcomes=result.best_outcomes if changed else (),
         )
         return holdout.conclude(session, found, changed, found.judgement.verdict, (given.path, given.on_disk))
+
+    return await given.run(options, listener, "prune", settings.identity, work)
 
 
 def _sites(given: Subject) -> list[Site]:
@@ -116,8 +119,12 @@ def _effects(book: Playbook, result: SearchResult) -> tuple[BulletEffect, ...]:
     )
 
 
-def _notes(given: Subject, sites: Sequence[Site]) -> list[str]:
+def _notes(given: Subject, sites: Sequence[Site], result: SearchResult) -> list[str]:
     notes = []
+    if result.suggestions:
+        notes.append(
+            f"Suggested for removal, and kept: {', '.join(result.suggestions)}. {result.suggestions_reason}"
+        )
     if rest := len(given.book.bullets) - len(sites):
         notes.append(f"The {count(rest, 'bullet')} with the best counters stayed in, and were not measured.")
     if moved := changes(given.snapshot.sites, given.selection):

@@ -38,10 +38,7 @@ def stopped_reason(steps: int, plan: Schedule, cap: CapReached | None) -> str:
     if cap is None:
         return f"Every case has been learned from, in {count(steps, 'step')}."
     rest = ", less what was kept for the holdout," if plan.holdout else ""
-    return (
-        f"--{stop(cap)}{rest} was reached after {steps:,} of {plan.steps:,} steps. Raise it to learn more: "
-        "the run resumes, or begins anew if the playbook has been written."
-    )
+    return f"--{stop(cap)}{rest} was reached after {steps:,} of {plan.steps:,} steps."
 
 
 def notes(given: Subject, learner: Learner, settings: LearnOptions) -> Iterator[str]:

@@ -57,5 +57,6 @@ class PlaybookRecord(ChangeRecord):
     learning: Learning | None = None
     effects: tuple[BulletEffect, ...] = ()
     notes: tuple[str, ...] = ()
+    suggestions: tuple[str, ...] = ()  # ids of bullets that may be idle, but were not shown to be
     before_outcomes: tuple[Outcome, ...] = ()  # on the judged cases
     after_outcomes: tuple[Outcome, ...] = ()

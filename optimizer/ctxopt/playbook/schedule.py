@@ -1,7 +1,7 @@
 """Which cases are learned from, in which steps, and which validate and judge."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ctxopt.core.case import Case
@@ -22,6 +22,7 @@ class Schedule:
     holdout: tuple[Group, ...]
     batch: int
     epochs: int
+    notes: tuple[str, ...] = ()  # how cases were grouped
 
     @property
     def steps(self) -> int:
@@ -38,8 +39,10 @@ class Schedule:
 
 def schedule(cases: tuple[Case, ...], options: LearnOptions) -> Schedule:
     if options.online:
-        pinned = {group.key for group in split.groups(cases) if group.pin == "holdout" and options.holdout}
-        stream = tuple(case for case in cases if split.key(case) not in pinned)
+        pinned = {
+            c.id for g in split.grouped(cases)[0] if "holdout" in {c.split for c in g.cases} for c in g.cases
+        }
+        stream = tuple(case for case in cases if not (options.holdout and case.id in pinned))
         if not stream:
             raise InputError("Every case has `split: holdout`, which leaves none to learn from.")
         return Schedule(stream, stream[: options.validation or ONLINE_VALIDATION], (), options.batch or 1, 1)
@@ -50,10 +53,7 @@ def schedule(cases: tuple[Case, ...], options: LearnOptions) -> Schedule:
             f"Validation takes {size:,} of the {len(sides.search):,} inputs that are not held out, which "
             f"leaves none to learn from. Add cases{', or lower --validation' * (size > 1)}."
         )
-    learning = _cases(sides.search[size:])
+    learning = tuple(case for group in sides.search[size:] for case in group.cases)
+    validation = tuple(case for group in sides.search[:size] for case in group.sample)
     batch = options.batch or max(1, min(BATCH, len(learning) // 4))
-    return Schedule(learning, _cases(sides.search[:size]), sides.holdout, batch, options.epochs)
-
-
-def _cases(groups: Iterable[Group]) -> tuple[Case, ...]:
-    return tuple(case for group in groups for case in group.cases)
+    return Schedule(learning, validation, sides.holdout, batch, options.epochs, sides.notes)

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ctxopt.agents import loading, rewriting
 from ctxopt.agents.loading import read_file
@@ -17,12 +17,14 @@ from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.variant import Variant
 from ctxopt.experiment import session
 from ctxopt.experiment.options import Options
+from ctxopt.experiment.progress import ProgressListener
 from ctxopt.experiment.session import Session
 from ctxopt.playbook.book import MAX_BYTES, Playbook
 from ctxopt.suite.loading import Suite
 from ctxopt_parser.sites import Site
 
 _PROBES = 8  # cases
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,15 +60,22 @@ class Subject:
             "says. Name the candidate that shows it with --select SITE=NAME, and check that it is this file."
         )
 
-    @asynccontextmanager
-    async def open(self, options: Options, kind: str, settings: Json) -> AsyncIterator[Session]:
-        """A run, which the same agent, playbook, suite and `settings` resume."""
-        identity = [self.suite.digest, self.selection, settings]
-        async with session.open_session(
-            self.snapshot, self.suite.settings, options.capped(), kind=kind, identity=identity
-        ) as opened:
+    async def run(
+        self,
+        options: Options,
+        listener: ProgressListener,
+        kind: str,
+        settings: Json,
+        work: Callable[[Session], Awaitable[_T]],
+    ) -> _T:
+        """As a run, which the same agent, playbook, suite and `settings` resume."""
+
+        async def checked(opened: Session) -> _T:
             await self._require_seen(opened)
-            yield opened
+            return await work(opened)
+
+        given = self.snapshot, self.suite, options.capped(), listener
+        return await session.run_experiment(*given, kind, [self.selection, settings], checked)
 
     async def _require_seen(self, opened: Session) -> None:
         """Refuse, at no cost, an agent whose one request is the same whatever the playbook says."""

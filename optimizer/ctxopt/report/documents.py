@@ -20,10 +20,11 @@ def search_document(record: SearchRecord) -> dict[str, Json]:
         "reason": result.reason,
         "baseline": result.baseline,
         "best": result.best,
+        "suggestions": result.suggestions,
         "written": record.written,
         "diff": record.diff,
         "stopped": result.stopped,
-        "stopped_reason": result.stopped_reason,
+        "stopped_reason": record.stopped_reason,
         "on_holdout": result.on_holdout,
         "baseline_result": side_fields(result.baseline_side),
         "best_result": side_fields(result.best_side),
@@ -104,7 +105,7 @@ def playbook_document(record: PlaybookRecord) -> dict[str, Json]:
         "written": record.written,
         "diff": record.diff,
         "stopped": record.stopped,
-        "stopped_reason": record.stopped_reason,
+        "stopped_reason": record.with_advice(record.stopped, record.stopped_reason),
         "on_holdout": found.on_holdout,
         "before": side_fields(found.before) | {"size": asdict(record.before)},
         "after": side_fields(found.after) | {"size": asdict(record.after)},
@@ -135,7 +136,7 @@ def _learning_or_effects(record: PlaybookRecord) -> dict[str, Json]:
         }
         for effect in record.effects
     ]
-    return {"effects": effects}
+    return {"effects": effects, "suggestions": list(record.suggestions)}
 
 
 def report_document(record: AnyRecord) -> dict[str, Json]:
@@ -214,6 +215,7 @@ def about_fields(about: About, notes: tuple[str, ...] = ()) -> dict[str, Json]:
         "suite_hash": about.suite_hash,
         "models": about.models,
         "versions": about.versions,
+        "judge": about.judge,
         "oldest_reply_seconds": about.reused_between and round(about.finished - about.reused_between[0]),
         "notes": [*about.notes, *notes],
         "warnings": list(about.warnings),

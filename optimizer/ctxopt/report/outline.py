@@ -73,6 +73,7 @@ class Outline:
         finished = datetime.fromtimestamp(about.finished, UTC).strftime("%Y-%m-%d %H:%M UTC")
         return [
             *(("Model", line) for line in _models(about)),
+            *([("Judge", (Code(about.judge),))] if about.judge else []),
             ("Source", (Code(about.agent), f"{when}, hash ", Code(about.source_hash))),
             ("Suite", (Code(about.fixtures), ", hash ", Code(about.suite_hash))),
             ("Calls", (calls,)),
@@ -113,7 +114,7 @@ def _of_search(record: SearchRecord) -> Outline:
         rows=cases.rows(about.cases, columns),
         scope=f"{judged} that the search {seen}",
         comparison=result.comparison,
-        notes=[*notes, f"The search ran on {count(result.search_cases, 'case')}. {result.stopped_reason}"],
+        notes=[*notes, f"The search ran on {count(result.search_cases, 'case')}. {record.stopped_reason}"],
     )
 
 
@@ -129,7 +130,12 @@ def _of_playbook(record: PlaybookRecord) -> Outline:
         for e in record.effects
         if e.removed
     ]
-    notes = [*about.warnings, *about.notes, *record.notes, record.stopped_reason]
+    notes = [
+        *about.warnings,
+        *about.notes,
+        *record.notes,
+        record.with_advice(record.stopped, record.stopped_reason),
+    ]
     return Outline(
         kind="playbook learn" if record.learning else "playbook prune",
         about=about,

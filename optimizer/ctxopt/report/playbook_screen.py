@@ -19,7 +19,7 @@ def show(record: PlaybookRecord) -> None:
     terminal.sentence(f"Playbook: {record.after}; it had {record.before}.")
     if record.learning:
         _edits(record.learning)
-    terminal.sentence(f"Stopped: {record.stopped_reason}")
+    terminal.sentence(f"Stopped: {record.with_advice(record.stopped, record.stopped_reason)}")
     terminal.footer(record.about, record.notes)
 
 

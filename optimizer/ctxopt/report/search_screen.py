@@ -24,7 +24,7 @@ def show(record: SearchRecord, state: Sequence[str]) -> None:
     say()
     if result.cases_to_settle:
         terminal.sentence(f"A suite of about {result.cases_to_settle:,} cases would settle it.")
-    terminal.sentence(f"Stopped: {result.stopped_reason}")
+    terminal.sentence(f"Stopped: {record.stopped_reason}")
     terminal.footer(record.about, result.notes)
     _next(record, state)
 

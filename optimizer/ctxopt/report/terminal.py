@@ -87,6 +87,8 @@ def footer(about: About, notes: Iterable[str] = ()) -> None:
     sentence(f"Calls: {figures.calls(about.spending, metered=about.metered, oldest=oldest)}.")
     for model, versions in about.versions.items():
         sentence(f"Model: {model}, served as {', '.join(versions)}.")
+    if about.judge:
+        sentence(f"Judge: {about.judge}.")
     for note in (*about.notes, *notes):
         sentence(f"Note: {note}")
 

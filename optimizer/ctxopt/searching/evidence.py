@@ -30,14 +30,14 @@ class Table:
     which: Ints  # each row's index into `choices`
     cases: Ints
     scores: Floats
-    costs: Floats  # prompt tokens, all tokens and dollars; NaN where unknown
+    costs: Floats  # prompt tokens, all tokens and dollars at list price; NaN where unknown
 
 
 def _costs(outcome: Outcome) -> tuple[float, float, float]:
     # An agent that broke before its first call is not a cheap one.
     if not outcome.metered or (outcome.failure and not outcome.calls):
         return np.nan, np.nan, np.nan
-    usd = outcome.usd
+    usd = outcome.list_usd
     return outcome.prompt_tokens, outcome.tokens, np.nan if usd is None else usd
 
 

@@ -40,7 +40,7 @@ def trials(evidence: Evidence, ranking: Ranking, pick: Choice) -> dict[Choice, T
     choices = list(dict.fromkeys([space.baseline, *run, pick]))
     scores = _intervals(*_scores(ranking, np.array(choices)))
     costs = ranking.costs.predict(np.array(choices))
-    spent = costs[:, USD if ranking.costs.priced and costs[:, USD].any() else TOKENS]
+    spent = costs[:, ranking.costs.column]
     front = _front(np.array([score.mean for score in scores]), spent, choices.index(pick))
     return {
         choice: Trial(
@@ -90,9 +90,9 @@ def effects(evidence: Evidence, ranking: Ranking, pick: Choice, groups: Sequence
                     gain=Interval(0.0, 0.0, 0.0) if site_id in evidence.unreached else gains[row],
                     tokens=float(tokens[row] - tokens[reference[row]]),
                     outcomes=int(runs[row]),
-                    wins=tuple(c.id for case, swing in by_case if swing > 1e-9 for c in groups[case].cases),
+                    wins=tuple(c.id for case, swing in by_case if swing > 1e-9 for c in groups[case].sample),
                     losses=tuple(
-                        c.id for case, swing in by_case if swing < -1e-9 for c in groups[case].cases
+                        c.id for case, swing in by_case if swing < -1e-9 for c in groups[case].sample
                     ),
                 )
             )

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import msgspec
 
 from ctxopt.core.calls import Caps
-from ctxopt.core.errors import InputError
+from ctxopt.core.errors import InputError, RunOutdated
 from ctxopt.core.jsontext import digest
 from ctxopt.core.protocols import Journal
 from ctxopt.experiment.split import Split
@@ -14,7 +14,7 @@ from ctxopt.searching.options import SearchOptions
 from ctxopt.searching.result import Stop
 from ctxopt.searching.space import Choice, Space
 
-FORMAT = 1
+FORMAT = 2  # it adds the last two fields of a decision
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,13 @@ class Decision:
     unfinished: tuple[int, ...]  # likewise: a cap stopped them
     errors: int  # outcomes
     first_error: str | None
+    gains: Choice | None = None  # the pick, less the moves that only save; None in format 1
+    tests_savings: bool = False  # on the holdout, against `gains`
+
+    def choices(self, baseline: Choice) -> list[Choice]:
+        """Those to run on the judged cases: the baseline, then what is judged first."""
+        first = self.gains if self.on_holdout and self.gains and self.gains != baseline else self.pick
+        return list(dict.fromkeys([baseline, first, *[self.pick] * self.tests_savings]))
 
     def stands_under(self, caps: Caps) -> bool:
         """False once a cap has been raised, which continues the run."""
@@ -45,33 +52,43 @@ class SearchJournal:
     def __init__(self, journal: Journal | None, space: Space, split: Split, options: SearchOptions) -> None:
         self._journal = journal
         keys = [[group.key for group in side] for side in (split.search, split.holdout)]
-        subject = digest(list(space.names.items()), space.baseline, keys, astuple(options))
+        subject = digest(list(space.names.items()), space.baseline, keys, list(options.identity.values()))
         self._heading: dict[str, object] | None = {"format": FORMAT, "search": subject}
         self.jobs: list[Job] = []
         self.decisions: list[Decision] = []
         self.is_finished = False  # no job was started after the last decision
-        ours = False
-        for entry in journal.entries() if journal else ():
+        ours = current = False
+        entries = journal.entries() if journal else []
+        for entry in entries:
             if "format" in entry:
                 if entry["format"] > FORMAT:
                     raise InputError(
                         f"This run's journal has format {entry['format']}, and this ctxopt reads "
                         f"format {FORMAT}. Upgrade ctxopt, or give another --state folder."
                     )
-                ours = entry["search"] == subject
+                ours, current = entry["search"] == subject, entry["format"] == FORMAT
             elif ours and "run" in entry:
                 self.jobs.append(Job(tuple(entry["run"]), entry["case"]))
                 self.is_finished = False
             elif ours:
                 self.decisions.append(msgspec.convert(entry, Decision))
                 self.is_finished = True
+        if not self.jobs and any("run" in entry for entry in entries):
+            raise RunOutdated("its cases are now grouped differently")
         self.jobs = list(dict.fromkeys(self.jobs))  # two commands may have shared the run
-        if ours:
+        if ours and current:
             self._heading = None
 
     def standing(self, caps: Caps) -> Decision | None:
         """The decision that ended the run, unless it is to be continued."""
         return self.decisions[-1] if self.is_finished and self.decisions[-1].stands_under(caps) else None
+
+    def paid(self, choice: Choice, baseline: Choice) -> int:
+        """How many held-out groups an earlier decision has had this choice run on."""
+        return max(
+            (len(d.judged) for d in self.decisions if d.on_holdout and choice in d.choices(baseline)),
+            default=0,
+        )
 
     def start(self, job: Job) -> None:
         self._append({"run": list(job.choice), "case": job.case})

@@ -1,10 +1,13 @@
 """The searching itself: keep the slots full of the sampler's jobs until it has none, or a cap is reached."""
 
+import math
+import sys
 from collections import deque
 from collections.abc import Callable
+from statistics import fmean
 from typing import Protocol
 
-from ctxopt.core.errors import CapReached
+from ctxopt.core.errors import CapReached, RunOutdated
 from ctxopt.core.selection import Selection
 from ctxopt.core.variant import Variant
 from ctxopt.experiment.allocation import CallAllocation
@@ -51,33 +54,46 @@ class SearchLoop:
         self.allocation, self.journal, self._variant, self.progress = allocation, journal, variant, progress
         self.evidence = Evidence(space, len(split.search))
         self.fitter = Fitter(self.evidence, options)
-        self.guard = FailureGuard(self.evidence.is_broad)
+        searched = [case for group in split.search for case in group.sample]
+        self.guard = FailureGuard(self.evidence.is_broad, must_pass=() if options.keep_going else searched)
         self.holdout = Holdout(split.holdout, allocation, self.guard, options.margin)
+        self.job_size = fmean(len(group.inputs) for group in split.search)  # inputs
         self.calls = 0  # that the finished jobs took, sent or reused
         self.unfinished: list[Job] = []
         self._cap: CapReached | None = None
         self._in_step = True  # the schedule has so far proposed just what the journal holds
-        self.schedule: Schedule = EffectsSampler(self.evidence, self.fitter, options.seed)
+        self.schedule: Schedule = EffectsSampler(
+            self.evidence, self.fitter, options.seed, lambda: self.guard.no_signal
+        )
         if options.sampler != "effects":
             self.schedule = OptunaSchedule(
-                self.evidence, self.fitter, options, lambda: allocation.jobs_in_all - self._reserved()
+                self.evidence,
+                self.fitter,
+                options,
+                lambda: (allocation.inputs_in_all - self._reserved()) / self.job_size,
             )
 
     def variant(self, choice: Choice) -> Variant:
         return self._variant(self.space.selection(choice))
 
-    async def repeat(self, decision: Decision) -> bool:
-        """Run a finished search's scored jobs again, from stored replies. False if their scores differ."""
+    async def replay(self, decision: Decision) -> None:
+        """Run a finished search's jobs again, from stored replies. Raises RunOutdated if they differ."""
         self._in_step = False
-        self.allocation.hold_back(0)
+        if (
+            decision.gains is None
+        ):  # format 1 kept no requests, so a changed one shows only as a missing reply
+            self.evaluator.hold_back(sys.maxsize, math.inf)
         skipped = {*decision.errored, *decision.unfinished}
         await self._run_jobs(deque(self.journal.jobs), go_on=False, skipped=skipped)
         self.evidence.errored += [self.journal.jobs[place] for place in decision.errored]
         self.unfinished += [self.journal.jobs[place] for place in decision.unfinished]
         self.guard.errors += decision.errors
         self.guard.first_error = decision.first_error or self.guard.first_error
-        self.journal.jobs = []
-        return self.evidence.fingerprint() == decision.evidence
+        self.evaluator.hold_back()
+        if self._cap:
+            raise RunOutdated("some of its requests have changed, or their replies can no longer be used")
+        if self.evidence.fingerprint() != decision.evidence:
+            raise RunOutdated("its cases now score differently, or their replies have been replaced")
 
     async def run(self) -> tuple[Stop, str]:
         self.allocation.hold_back(self._reserved())
@@ -97,7 +113,7 @@ class SearchLoop:
                         break
                     self.evidence.start(job)
                     if self.evidence.started[job] not in skipped:
-                        pool.start(job, self.variant(job.choice), self.split.search[job.case].cases)
+                        pool.start(job, self.variant(job.choice), self.split.search[job.case].sample)
                 if not pool.batches:
                     return
                 if batch := await pool.next_done():
@@ -122,22 +138,28 @@ class SearchLoop:
         if not running:
             return True
         # Calls paid for a job that a cap then cuts short are wasted, so leave room to finish those under way.
-        unsent = max(0.0, 1 - 1 / self.allocation.calls) if self.allocation.calls else 0
+        allocation = self.allocation
+        unsent = max(0.0, self.job_size - 1 / allocation.calls) if allocation.calls else 0
         return (
-            self.allocation.is_known and self.allocation.jobs_left - self._reserved() >= running * unsent + 1
+            allocation.is_known
+            and allocation.inputs_left - self._reserved() >= running * unsent + self.job_size
         )
 
     def _is_out_of_free_jobs(self) -> bool:
         return len(self.evidence.started) >= FREE_JOBS + 4 * self.allocation.spent
 
     def _reserved(self) -> float:
-        """Jobs to keep for the comparison."""
+        """Runs to keep for the comparison."""
         judged = self.holdout.planned
         if not judged:
-            return int(min(UNHELD_SHARE * self.allocation.jobs_in_all + 0.8, 2 * len(self.split.search), 60))
-        # An earlier decision has paid for the baseline's side.
-        paid = max((len(d.judged) for d in self.journal.decisions if d.on_holdout), default=0)
-        return self.holdout.jobs(judged, (paid, 0))
+            return int(
+                min(UNHELD_SHARE * self.allocation.inputs_in_all + 0.8, 2 * len(self.split.search), 60)
+            )
+        paid = [self.journal.paid(self.space.baseline, self.space.baseline), 0]
+        fit = self.fitter.latest
+        if fit and fit.mixes_savings and self.holdout.has_room_for_savings:
+            paid.append(0)
+        return self.holdout.inputs(judged, paid)
 
     def _take(self, batch: Batch[Job], *, holding_back: bool) -> None:
         if cap := batch.cap:
@@ -146,7 +168,7 @@ class SearchLoop:
             return
         outcomes = batch.outcomes
         self.evidence.add(batch.label, outcomes)
-        self.allocation.note(outcomes)
+        self.allocation.note(outcomes, len(self.split.search[batch.label.case].inputs))
         if holding_back:
             self.allocation.hold_back(self._reserved())
         self.calls += sum(len(outcome.calls) + len(outcome.judge_calls) for outcome in outcomes)
@@ -154,8 +176,10 @@ class SearchLoop:
 
     def _report(self) -> Progress:
         fit, allocation = self.fitter.latest, self.allocation
-        unrun = self.space.size * self.evidence.cases - len(self.evidence) + self._reserved()
-        jobs = min(unrun, allocation.jobs_left if allocation.jobs_left < float("inf") else FREE_JOBS)
+        unrun = (
+            self.space.size * self.evidence.cases - len(self.evidence)
+        ) * self.job_size + self._reserved()
+        jobs = min(unrun, allocation.inputs_left if allocation.inputs_left < float("inf") else FREE_JOBS)
         return Progress(
             phase="search",
             leader=self.space.selection(fit.leader if fit else self.space.baseline),
@@ -168,11 +192,10 @@ class SearchLoop:
         caps, left = self.evaluator.caps, self.allocation.left
         if self._cap:
             rest = ", less what was kept for the holdout" if self.holdout.planned else ""
-            advice = "Raise it, and the same command continues."
-            by_usd = self.allocation.jobs(None, left.usd) < self.allocation.jobs(left.calls, None)
+            by_usd = self.allocation.inputs(None, left.usd) < self.allocation.inputs(left.calls, None)
             if caps.usd is not None and (caps.calls is None or by_usd):
-                return "max-usd", f"The search reached --max-usd {caps.usd:g}{rest}. {advice}"
-            return "max-calls", f"The search reached --max-calls {caps.calls}{rest}. {advice}"
+                return "max-usd", f"The search reached --max-usd {caps.usd:g}{rest}."
+            return "max-calls", f"The search reached --max-calls {caps.calls}{rest}."
         if len(self.evidence.started) == self.space.size * self.evidence.cases:
             return "exhausted", "Every selection has been run on every case."
         if self._is_out_of_free_jobs():

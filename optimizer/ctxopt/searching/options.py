@@ -16,6 +16,15 @@ class SearchOptions:
     margin: float = 0.05  # the loss of score that `cheaper` must rule out: 0.05 is 5 points
     repeats: int = 1
     max_tokens: int | None = None  # mean prompt tokens a case
+    keep_going: bool = False  # although nothing passes
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """What changes a run's outcome. Stored runs are found by this: add a name only when it is set."""
+        return {
+            name: getattr(self, name)
+            for name in ("holdout", "seed", "sampler", "margin", "repeats", "max_tokens")
+        }
 
     def __post_init__(self) -> None:
         if not 0 <= self.holdout < 1:

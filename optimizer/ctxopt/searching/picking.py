@@ -1,11 +1,17 @@
 """From the end of the searching to a decision: the pick, and the cases that will judge it."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ctxopt.core.errors import RunOutdated
 from ctxopt.experiment.holdout import MOST_JUDGED
+from ctxopt.experiment.verdict import CLEAR_SAVING, reachable
 from ctxopt.searching.journal import Decision
 from ctxopt.searching.loop import SearchLoop
+from ctxopt.searching.model import moves
 from ctxopt.searching.model.fitting import Fit
+from ctxopt.searching.model.ranking import Ranking
 from ctxopt.searching.result import Stop
 from ctxopt.searching.space import Choice
 
@@ -18,24 +24,63 @@ async def decide(loop: SearchLoop, fit: Fit, stopped: Stop, reason: str) -> Deci
     # The model may name a selection that was never run, once it has seen enough of its parts.
     only_tried = len(evidence) < 2 * sum(loop.space.sizes)
     among = np.array(sorted(evidence.scores)) if only_tried else fit.contenders
-    pick = await _without_idle_moves(loop, fit.ranking.pick(among, only_these=only_tried))
-    held_out = _held_out(loop, pick)
-    return Decision(
+    picks = [fit.ranking.pick(among, only_these=only_tried)]
+    if (
+        not only_tried
+    ):  # far from what was run, the model's leader may rest on interactions that it has guessed
+        picks.append(fit.ranking.leader(fit.ranking.table.choices))
+    pick = await _without_unseen_moves(loop, moves.without_idle(fit.ranking, *picks))
+    decision = Decision(
         pick=pick,
         stopped=stopped,
         reason=reason,
         caps=loop.evaluator.caps,
-        on_holdout=held_out > 0,
-        judged=tuple(range(held_out)) or _searched(loop, pick),
+        on_holdout=True,
+        judged=(),
         evidence=evidence.fingerprint(),
         errored=tuple(sorted(evidence.started[job] for job in evidence.errored)),
         unfinished=tuple(sorted(evidence.started[job] for job in loop.unfinished)),
         errors=loop.guard.errors,
         first_error=loop.guard.first_error,
     )
+    found = _with_holdout(loop, fit.ranking, decision)
+    return (
+        found
+        if found.judged
+        else replace(decision, on_holdout=False, judged=_searched(loop, pick), gains=pick)
+    )
 
 
-async def _without_idle_moves(loop: SearchLoop, pick: Choice) -> Choice:
+def revise(loop: SearchLoop, ranking: Ranking, old: Decision) -> Decision:
+    """A decision of format 1, whose pick may hold moves that the holdout never tested."""
+    if not old.on_holdout:
+        return old
+    new = _with_holdout(
+        loop, ranking, replace(old, pick=moves.without_idle(ranking, old.pick), caps=loop.evaluator.caps)
+    )
+    if new.choices(loop.space.baseline) == old.choices(loop.space.baseline):
+        return replace(old, pick=new.pick, gains=new.gains)
+    if len(new.judged) < len(old.judged):
+        raise RunOutdated("an earlier ctxopt let moves into its pick that its holdout did not test")
+    loop.journal.decide(new)
+    return new
+
+
+def _with_holdout(loop: SearchLoop, ranking: Ranking, decision: Decision) -> Decision:
+    """Judged on as many held-out groups as the caps still pay for, counting those judged before."""
+    baseline, gains = loop.space.baseline, moves.gains(ranking, decision.pick)
+    with_savings, without = ranking.cost(np.array([decision.pick, gains]))
+    if gains != baseline and with_savings >= (1 - CLEAR_SAVING) * without:
+        decision = replace(decision, pick=gains)
+    for tests_savings in (gains not in (baseline, decision.pick), False):
+        decision = replace(decision, gains=gains, tests_savings=tests_savings)
+        size = loop.holdout.affordable([loop.journal.paid(c, baseline) for c in decision.choices(baseline)])
+        if "cheaper" in reachable(size, loop.options.margin):
+            break
+    return replace(decision, judged=tuple(range(size)))
+
+
+async def _without_unseen_moves(loop: SearchLoop, pick: Choice) -> Choice:
     """Undo each move that changes no request, such as between two budgets that clip nothing."""
     for site, original in enumerate(loop.space.baseline):
         undone = (*pick[:site], original, *pick[site + 1 :])
@@ -56,25 +101,14 @@ async def _same_requests(loop: SearchLoop, first: Choice, second: Choice) -> boo
     return complete
 
 
-def _held_out(loop: SearchLoop, pick: Choice) -> int:
-    """As many held-out inputs as what is left pays for, counting what this run has judged before."""
-    sides = {loop.space.baseline, pick}
-    earlier = [decision for decision in loop.journal.decisions if decision.on_holdout]
-    paid = [
-        max((len(d.judged) for d in earlier if side in (d.pick, loop.space.baseline)), default=0)
-        for side in sides
-    ]
-    return loop.holdout.affordable(paid)
-
-
 def _searched(loop: SearchLoop, pick: Choice) -> tuple[int, ...]:
     """The search's cases that both sides have run, then those that take the fewest calls to complete."""
     sides = [loop.evidence.scores.get(choice, {}) for choice in {loop.space.baseline, pick}]
     missing = [sum(case not in scores for scores in sides) for case in range(loop.evidence.cases)]
     chosen: list[int] = []
-    jobs = loop.allocation.jobs_left + 1e-6
+    jobs = loop.allocation.inputs_left + 1e-6
     for case in sorted(range(len(missing)), key=missing.__getitem__)[:MOST_JUDGED]:
-        jobs -= missing[case]
+        jobs -= missing[case] * len(loop.split.search[case].inputs)
         if missing[case] and (jobs < 0 or len(chosen) >= _UNHELD_CASES):
             break
         chosen.append(case)

@@ -69,17 +69,27 @@ def outlook(sides: Split, judged: int, options: SearchOptions) -> str:
     return f"{text} A margin of {points(options.margin)} takes {needed} held-out cases: {more}."
 
 
+def savings_outlook(sides: Split, options: SearchOptions) -> str:
+    """Why moves that only save were not tested."""
+    if not options.margin or (needed := verdict.cases_for_margin(options.margin)) > MOST_JUDGED:
+        return f"No holdout can rule out a loss of {points(options.margin)}: it takes a wider --margin."
+    more = (
+        "higher caps"
+        if len(sides.holdout) >= needed
+        else f"a suite of about {math.ceil(needed / options.holdout)}"
+    )
+    return f"Ruling out a loss of {points(options.margin)} from them takes {needed} held-out cases: {more}."
+
+
 def estimate(loop: SearchLoop, seen: Sequence[Preview]) -> Estimate:
     """The most that the search expects to buy: it may stop sooner."""
     space, sides, allocation, options = loop.space, loop.split, loop.allocation, loop.options
     judged, finished = loop.holdout.planned, loop.journal.standing(loop.evaluator.caps)
-    notes = [outlook(sides, judged, options)]
+    notes = [outlook(sides, judged, options), *sides.notes]
     unpaid = options.repeats * fmean([preview.unpaid for preview in seen] or [1])  # calls a job
-    jobs = min(space.size * len(sides.search) + 2 * judged, 10**9)
-    limit = allocation.jobs_left * allocation.calls if allocation.jobs_left < math.inf else DEFAULT_CALLS
+    jobs = min(space.size * len(sides.search), 10**9) * loop.job_size + loop.holdout.inputs(judged)
+    limit = allocation.inputs_left * allocation.calls if allocation.inputs_left < math.inf else DEFAULT_CALLS
     calls = 0 if finished else round(min(jobs * unpaid, limit))
-    if finished:
-        notes.append("This search has been run before, and will be replayed from its stored replies.")
     if not seen:
         notes.append(
             "This agent cannot be previewed: one call a case is assumed, and its tokens are unknown."

@@ -1,6 +1,6 @@
 """What a search reports, as plain data. Scores, gains and margins run from 0 to 1: 0.05 is 5 points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from ctxopt.core.outcome import Outcome
@@ -71,6 +71,8 @@ class SearchResult:
     margin: float
     repeats: int
     notes: tuple[str, ...] = ()  # sentences that the user should read
+    suggestions: dict[str, str] = field(default_factory=dict)  # moves that would save, but are not in `best`
+    suggestions_reason: str = ""
 
     @property
     def front(self) -> list[Trial]:
@@ -91,3 +93,7 @@ class Progress:
 class SearchRecord(ChangeRecord):
     kind = "search"
     result: SearchResult
+
+    @property
+    def stopped_reason(self) -> str:
+        return self.with_advice(self.result.stopped, self.result.stopped_reason)

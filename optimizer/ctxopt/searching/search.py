@@ -66,16 +66,33 @@ class Search:
         """
         loop = self._loop
         decision = loop.journal.standing(loop.evaluator.caps)
-        if decision and await loop.repeat(decision):
+        if decision:
+            await loop.replay(decision)
             fit = Fit.final(loop.evidence, loop.options)
+            decision = decision if decision.gains else picking.revise(loop, fit.ranking, decision)
         else:
             stopped, reason = await loop.run()
             fit = Fit.final(loop.evidence, loop.options)
             decision = await picking.decide(loop, fit, stopped, reason)
             loop.journal.decide(decision)
-        runs = await _run_both(loop, decision, fit.ranking)
-        found = loop.holdout.judge(runs[0], runs[-1], self._names, on_holdout=decision.on_holdout)
-        return _result(loop, decision, fit.ranking, found, runs[0], runs[-1])
+        choices = decision.choices(loop.space.baseline)
+        runs = await _run_judged(loop, decision, fit.ranking, choices)
+        best, left_out = len(choices) - 1, ""
+        if decision.tests_savings:
+            found, why_not = loop.holdout.judge_savings(runs[0], runs[1], runs[2], self._names)
+            best, left_out = (1, why_not) if why_not else (2, "")
+        else:
+            found = loop.holdout.judge(runs[0], runs[-1], self._names, on_holdout=decision.on_holdout)
+        result = _result(loop, decision, fit.ranking, choices[best], found, runs[0], runs[best])
+        suggestions = {
+            s: name for s, name in loop.space.selection(decision.pick).items() if name != result.best[s]
+        }
+        if not suggestions:
+            return result
+        saved = 1 - float(np.divide(*fit.ranking.cost(np.array([decision.pick, choices[best]]))))
+        why = left_out or planning.savings_outlook(loop.split, loop.options)
+        reason = f"They would save about {saved * 100:.0f} % of the cost. {why}"
+        return replace(result, suggestions=suggestions, suggestions_reason=reason)
 
     def reuse_note(self, session: Session, result: SearchResult) -> list[str]:
         if not (result.on_holdout and result.comparison):
@@ -85,10 +102,12 @@ class Search:
         return holdout.reuse_note(session, [group.key for group in judged], len(uses))
 
 
-async def _run_both(loop: SearchLoop, decision: Decision, ranking: Ranking) -> list[list[Runs]]:
+async def _run_judged(
+    loop: SearchLoop, decision: Decision, ranking: Ranking, choices: list[Choice]
+) -> list[list[Runs]]:
     side = loop.split.holdout if decision.on_holdout else loop.split.search
-    variants = [loop.variant(choice) for choice in dict.fromkeys([loop.space.baseline, decision.pick])]
-    score = float(ranking.model.score(ranking.model.predictor(np.array([decision.pick])))[0])
+    variants = [loop.variant(choice) for choice in choices]
+    score = float(ranking.model.score(ranking.model.predictor(np.array(choices[-1:])))[0])
     left = len(variants) * len(decision.judged)
 
     def on_done(runs: Runs) -> None:
@@ -96,7 +115,7 @@ async def _run_both(loop: SearchLoop, decision: Decision, ranking: Ranking) -> l
         left -= 1
         loop.calls += sum(len(outcome.calls) + len(outcome.judge_calls) for outcome in runs)
         expected = loop.calls + round(left * loop.allocation.calls)
-        loop.progress(Progress("holdout", loop.space.selection(decision.pick), score, loop.calls, expected))
+        loop.progress(Progress("holdout", loop.space.selection(choices[-1]), score, loop.calls, expected))
 
     return await loop.holdout.run(variants, [side[index] for index in decision.judged], on_done)
 
@@ -105,11 +124,12 @@ def _result(
     loop: SearchLoop,
     decision: Decision,
     ranking: Ranking,
+    pick: Choice,
     found: Judgement,
     before: list[Runs],
     after: list[Runs],
 ) -> SearchResult:
-    space, options, pick = loop.space, loop.options, decision.pick
+    space, options = loop.space, loop.options
     over_limit = _is_over_limit(ranking, pick, found.after)
     if pick == space.baseline:
         reason = "No selection did better than the baseline, or as well for less."
@@ -179,6 +199,7 @@ def _notes(loop: SearchLoop, decision: Decision, judged: int) -> Iterator[str]:
     yield from holdout.cap_note(judged, len(decision.judged))
     if not decision.on_holdout:
         yield planning.outlook(loop.split, 0, loop.options)
+    yield from loop.split.notes
     yield from loop.guard.notes()
     for site in loop.space.names:
         if site in loop.evidence.unreached:

@@ -23,6 +23,7 @@ class Space:
         self.size = math.prod(self.sizes)
         self.baseline = self.choice({site.id: site.pick for site in sites})
         self.starts = np.cumsum([0, *self.sizes])[:-1]  # of each site, in a list of all candidates
+        self.is_empty = np.array([c.source is None for site in sites for c in site.candidates])
         self.bases = [_basis(size) for size in self.sizes]
         self.site_of_column = np.repeat(np.arange(len(sites)), [size - 1 for size in self.sizes])
         self.columns = [np.flatnonzero(self.site_of_column == site) for site in range(len(sites))]

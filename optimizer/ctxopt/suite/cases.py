@@ -65,6 +65,7 @@ class CaseBuilder:
                 tags=_tags(case),
                 split=_split(case),
                 tools=stand_ins(case),
+                group=None if case.get("group") in (None, "") else case.text("group").strip() or None,
                 place=case.place(),
             )
 

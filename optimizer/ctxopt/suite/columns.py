@@ -70,6 +70,9 @@ class Columns:
             _assign(case, meaning, _from_cell(meaning, record, name) if record.is_row else record[name])
             if meaning == "fields.id" and name.lower() == "id" and "id" not in self.renames:
                 case.setdefault("id", record[name])
+            # Among a row's inputs `group` stays one of them, since an agent may read it.
+            if name.lower() == "group" and meaning.lower() == "fields.group" and "group" not in self.fields:
+                case.setdefault("group", None if isinstance(record[name], list | dict) else record[name])
         return case
 
     def _holds_inputs(self, name: str, value: Json) -> bool:
@@ -102,8 +105,8 @@ class Columns:
         plan: dict[str, str] = {}
         for name, ours in names.items():
             if fold(name) in self.renames:
-                meaning = self._meaning(ours, (*KEYS, "ignore")) or f"fields.{ours}"
-            elif name in KEYS and not is_flat and not record.is_row:
+                meaning = self._meaning(ours, (*KEYS, "group", "ignore")) or f"fields.{ours}"
+            elif name in (*KEYS, "group") and not is_flat and not record.is_row:
                 meaning = name
             elif not (meaning := self._meaning(name, reserved)):
                 if is_sample and not closest(name, KEYS, cutoff=0.8):
@@ -136,7 +139,7 @@ class Columns:
     def _check_field(self, record: Record, name: str, *, is_flat: bool) -> None:
         """A misspelt `expected` must not pass for an input field: the model might see the answer."""
         if not is_flat and not record.is_row:
-            close = closest(name, KEYS, cutoff=0.75)
+            close = closest(name, (*KEYS, "group"), cutoff=0.75)
             advice = f"Did you mean `{close}`? If not, map" if close else "Map"
             advice += " or ignore it under `columns` in ctxopt.yaml."
             raise record.fault(f"{brief(name)} is not a key of a case. {advice}", name)

@@ -51,4 +51,7 @@ def _digest(case: Case) -> str:
         for c in case.checks
     ]
     tools = [[tool.call, tool.result, tool.when] for tool in case.tools]
-    return digest(case.id, case.input, checks, case.threshold, case.facts, case.tags, case.split, tools)
+    group = [] if case.group is None else [case.group]  # a suite without groups keeps its hash
+    return digest(
+        case.id, case.input, checks, case.threshold, case.facts, case.tags, case.split, tools, *group
+    )

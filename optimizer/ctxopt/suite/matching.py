@@ -33,6 +33,7 @@ class Grade:
     score: float
     passed: bool
     reason: str = ""
+    raised: bool = False  # a Python check did, so `not-` does not turn this into a pass
 
 
 def whether(passed: bool, reason: str = "") -> Grade:

@@ -37,7 +37,7 @@ async def score(
         return replace(outcome, error=f"{case.place}: {error}", score=None, passed=False, judge_calls=calls)
     total = _total(case.checks, grades, case.threshold)
     results = tuple(
-        CheckResult(describe(check), grade.score, grade.passed, grade.reason)
+        CheckResult(describe(check), grade.score, grade.passed, grade.reason, grade.raised)
         for check, grade in zip(case.checks, grades, strict=True)
     )
     calls = tuple(grader.judge.calls)
@@ -117,7 +117,7 @@ class _Grader:
             return whether(False, absent)
         else:
             grade = await self._single(check)
-        if check.negate:
+        if check.negate and not grade.raised:
             grade = Grade(1 - grade.score, not grade.passed, grade.reason)
         if check.type in MATCHERS and not grade.passed:
             got = f"got {brief(_subject(check, self.outcome.result))}"
@@ -136,8 +136,11 @@ class _Grader:
         members = _members(check)
         grades = [await self.grade(member) for member in members]
         if check.config.get("any"):
-            return max(grades, key=lambda grade: (grade.passed, grade.score))
-        return _total(members, grades, check.threshold)
+            return max(grades, key=lambda grade: (grade.passed, grade.score, grade.raised))
+        total = _total(members, grades, check.threshold)
+        if crash := next((grade for grade in grades if grade.raised and not total.passed), None):
+            return replace(total, reason=crash.reason, raised=True)
+        return total
 
     async def _single(self, check: Check) -> Grade:
         got = _subject(check, self.outcome.result)

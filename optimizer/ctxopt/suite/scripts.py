@@ -7,6 +7,7 @@ import dataclasses
 import json
 import math
 import re
+import socket
 import sys
 import textwrap
 import threading
@@ -29,6 +30,9 @@ from ctxopt.suite.records import as_text
 
 INLINE = "<python assertion>"
 DEFAULT_FUNCTION = "get_assert"
+
+_UNREACHABLE = (ConnectionError, TimeoutError, socket.gaierror)
+_OUTAGES = (401, 402, 408, 429, *range(500, 600))  # HTTP statuses
 
 _running: list[redirect_stdout[Json]] = []
 
@@ -101,7 +105,11 @@ async def grade(got: Json, check: Check, case: Case, outcome: Outcome) -> Grade:
             answer = asyncio.run(answer) if isinstance(answer, Coroutine) else answer
             future.set_result(_read(answer, check.threshold))
         except BaseException as error:
-            future.set_exception(OutsideError(f"the scorer failed: {_crash(error, check.config['file'])}"))
+            reason = f"the scorer raised {_crash(error, check.config['file'])}"
+            if _is_outage(error):
+                future.set_exception(OutsideError(reason))
+            else:  # as on an answer that it cannot parse
+                future.set_result(Grade(0.0, False, reason, raised=True))
 
     # A daemon thread: a scorer that hangs must hold up neither the other cases nor the exit.
     with _printing_to_stderr():
@@ -143,3 +151,20 @@ def _crash(error: BaseException, file: str) -> str:
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
     where = f" at {file}:{lines[-1]}" if lines and file != INLINE else ""
     return f"{type(error).__name__}{where}: {error!s:.300}"
+
+
+def _is_outage(error: BaseException) -> bool:
+    """Whether a service that the scorer calls has failed, which says nothing of the answer."""
+    cause: BaseException | None = error
+    for _ in range(20):  # clients wrap the socket's error in their own
+        statuses = (
+            getattr(holder, name, None)
+            for holder in (cause, getattr(cause, "response", None))
+            for name in ("status_code", "status")
+        )
+        if isinstance(cause, _UNREACHABLE) or any(
+            status in _OUTAGES for status in statuses if isinstance(status, int)
+        ):
+            return True
+        cause = None if cause is None else cause.__cause__ or cause.__context__
+    return False

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -28,3 +29,21 @@ def test_every_command_has_help():
 def test_a_sources_control_characters_do_not_reach_the_terminal(shop):
     (shop / "agent.as").write_text("main \x1b]0;title\x07 {")
     assert "\\u001b]0;title\\u0007" in ctxopt("check", code=1).stdout
+
+
+@pytest.mark.parametrize("library", ["typer", "optuna", "numpy"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_while_a_library_loads_prints_no_traceback(library, number):
+    script = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background ignores it
+def interrupt(event, given):
+    if event == "import" and given[0].startswith("{library}."):
+        signal.raise_signal({number:d})
+sys.addaudithook(interrupt)
+from ctxopt.__main__ import main
+sys.argv = ["ctxopt", "search", "agent.as", "--fixtures", "evals"]
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.partition(".")[0]) == (130, "Interrupted")

@@ -7,15 +7,30 @@ IDLE = (
 )
 
 
-def test_a_harmful_bullet_and_an_idle_one_go_and_those_that_pay_stay(office):
-    open_office(cases(80), "Mine.\n" + bullets(*map(rule, BAYS), rule("glass", "west"), IDLE.strip()))
+WHOLE = "Mine.\n" + bullets(*map(rule, BAYS), rule("glass", "west"), IDLE.strip())
+
+
+def test_a_harmful_bullet_goes_and_on_a_small_suite_an_idle_one_is_only_suggested(office):
+    open_office(cases(80), WHOLE)
     found = ctxopt_json(*PRUNE)
     assert (found["after"]["score"], found["written"]) == (1, True)
-    assert on_disk() == "Mine.\n" + bullets(*map(rule, BAYS))
+    assert on_disk() == "Mine.\n" + bullets(*map(rule, BAYS)) + WHOLE.splitlines(keepends=True)[-1]
     *paying, harmful, idle = found["effects"]
     assert all(effect["gain"] > 0.05 and not effect["removed"] for effect in paying)
     assert harmful["gain"] < -0.05 < idle["gain"] < 0.05
     assert 50 < idle["tokens"] < 70
+    assert found["suggestions"] == [idle["id"]]
+
+
+def test_an_idle_bullet_goes_too_once_the_holdout_rules_out_a_loss(office):
+    open_office(cases(80), WHOLE)
+    found = ctxopt_json(*PRUNE, "--margin", 15)
+    assert (found["verdict"], found["suggestions"]) == ("better", [])
+    assert on_disk() == "Mine.\n" + bullets(*map(rule, BAYS))
+    report = ctxopt("report").stdout
+    assert report.startswith(f"## ctxopt playbook prune of `{LEARN[2]}`: better")
+    assert found["effects"][-1]["id"] in report
+    assert "Cases that got better" in ctxopt("report", "--format", "html").stdout
 
 
 def test_a_playbook_in_which_every_bullet_pays_is_left_alone(office):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ctxopt.core.errors import Halt, InputError, OutsideError
+from ctxopt.core.errors import Halt, InputError, OutsideError, RunOutdated
 from ctxopt.searching.options import SAMPLERS
 from support.searches import Agent, cases, luck, sites
 
@@ -87,7 +87,8 @@ def test_a_decision_does_not_outlive_the_scores_that_it_rested_on():
     agent = Agent(sites(notes="none full"), lambda picks, case: picks["notes"] == "full")
     assert agent.search(SUITE).verdict == "better"
     agent.score = lambda picks, case: picks["notes"] == "none"
-    assert agent.search(SUITE).verdict == "unchanged"
+    with pytest.raises(RunOutdated, match="score differently"):
+        agent.search(SUITE)
 
 
 def test_a_newer_journal_is_refused_by_its_format():

@@ -220,3 +220,75 @@ def test_progress_names_the_leader_and_ends_at_what_it_expected():
     result = Agent(SITES, full_notes_help).search(cases(100), calls=250, progress=seen.append)
     assert [p.calls for p in seen] == list(range(1, len(seen) + 1))
     assert (seen[-1].phase, seen[-1].leader, seen[-1].expected_calls) == ("holdout", result.best, len(seen))
+
+
+REVIEW = sites(notes="none full", **dict.fromkeys(("legal", "tone", "facts", "style"), "draft none"))
+
+
+def drafts_are_long(picks):
+    return 100 + 50 * list(picks.values()).count("draft")
+
+
+def notes_help(picks, case):
+    return luck(case) < (0.95 if picks["notes"] == "full" else 0.1)
+
+
+def test_removals_that_only_tie_do_not_ride_with_a_gain():
+    result = Agent(REVIEW, notes_help, tokens=drafts_are_long).search(cases(30))
+    assert (result.verdict, result.best) == ("better", result.baseline | {"notes": "full"})
+    assert result.suggestions == dict.fromkeys(("legal", "tone", "facts", "style"), "none")
+    assert "takes 59 held-out cases" in result.suggestions_reason
+    assert {tuple(outcome.selection.items()) for outcome in result.best_outcomes} == {
+        tuple(result.best.items())
+    }
+
+
+def test_they_are_written_with_it_once_the_holdout_rules_out_a_loss_from_them():
+    agent = Agent(REVIEW, notes_help, tokens=drafts_are_long)
+    result = agent.search(cases(200), calls=500)
+    assert (result.verdict, result.suggestions, result.best_side.tokens) == ("better", {}, 100)
+    assert agent.search(cases(200), calls=500) == result
+    assert agent.spending.sent == 0
+
+
+def test_a_loss_that_only_the_holdout_shows_keeps_them_out():
+    suite = cases(200)
+    held = {int(group.cases[0].id) for group in split(suite, 0.4).holdout}
+
+    def score(picks, case):
+        return notes_help(picks, case) and not (picks["legal"] == "none" and case in held and case % 5 == 0)
+
+    result = Agent(REVIEW, score, tokens=drafts_are_long).search(suite, calls=500)
+    assert (result.verdict, result.best) == ("better", result.baseline | {"notes": "full"})
+    assert "below the pick" in result.suggestions_reason
+
+
+def test_a_removal_that_is_itself_the_gain_is_written_alone():
+    def score(picks, case):
+        return luck(case) < (0.95 if picks["tone"] == "none" else 0.1)
+
+    result = Agent(REVIEW, score, tokens=drafts_are_long).search(cases(30))
+    assert (result.verdict, result.best) == ("better", result.baseline | {"tone": "none"})
+
+
+@pytest.mark.parametrize("straying", [0, 0.1, 1])
+def test_of_forty_sites_of_equal_cost_only_the_two_that_matter_move(straying):
+    def score(picks, case):
+        drawn = luck(picks, case) if luck("strays", picks, case) < straying else luck(case)
+        return drawn < 0.3 + 0.3 * (picks["s7"] == "b") + 0.3 * (picks["s31"] == "b")
+
+    result = Agent(sites(**{f"s{n}": "a b" for n in range(40)}), score).search(cases(150), calls=600)
+    assert (result.verdict, [site for site, name in result.best.items() if name == "b"]) == (
+        "better",
+        ["s7", "s31"],
+    )
+
+
+def test_a_combination_that_alone_passes_is_found_before_the_checks_are_blamed():
+    def score(picks, case):
+        return (picks["a"], picks["b"]) == ("z", "y") and luck(case) < 0.7
+
+    agent = Agent(
+        sites(a="x y z", b="x y z", c="x y z"), score, tokens=lambda picks: 100 + 90 * (picks["a"] == "z")
+    )
+    assert agent.search(cases(100), calls=400).verdict == "better"

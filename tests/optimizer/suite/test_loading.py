@@ -319,3 +319,24 @@ def test_a_missing_input_is_met_with_the_setting_that_maps_it():
     files = {"c.csv": "topic,expected\na,b"}
     setting = refusal(files).split("`")[-2]
     assert load(files | {"ctxopt.yaml": setting}).cases[0].input == {"question": "a"}
+
+
+@pytest.mark.parametrize(
+    ("files", "inputs", "group", "given"),
+    [
+        ({"c.yaml": "- {input: a, expected: b, group: 7}"}, {"question": "string"}, "7", {"question": "a"}),
+        ({"c.csv": "question,expected,Group\na,b, x"}, {}, "x", {"question": "a", "Group": "x"}),
+        ({"c.csv": "question,expected,group\na,b,"}, {}, None, {"question": "a", "group": ""}),
+        ({"c.csv": "question,expected,input.group\na,b,x"}, {}, None, {"question": "a", "group": "x"}),
+        ({"c.csv": "group,expected\nx,b"}, {"group": "string"}, None, {"group": "x"}),
+        (
+            {"c.csv": "question,expected,chat\na,b,x", "ctxopt.yaml": "columns: {chat: group}"},
+            {},
+            "x",
+            {"question": "a"},
+        ),
+    ],
+)
+def test_a_group_is_read_and_a_column_of_that_name_still_reaches_the_agent(files, inputs, group, given):
+    (case,) = load(files, inputs).cases
+    assert (case.group, case.input) == (group, given)

@@ -174,10 +174,35 @@ def test_a_python_scorer_returns_what_promptfoo_takes(body, options, wanted):
         ("return float('nan')", "it returned nan"),
     ],
 )
-def test_a_python_scorer_that_fails_is_an_error(body, wanted):
+def test_a_python_scorer_that_fails_scores_0(body, wanted):
+    outcome = scored(scorer(body), "x")
+    assert (outcome.score, outcome.error, outcome.checks[0].raised) == (0, None, True)
+    assert wanted in outcome.checks[0].reason
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "{type: not-python, value: 'json.loads(output)'}",
+        "{type: not-assert-set, assert: [{type: python, value: 'json.loads(output)'}]}",
+    ],
+)
+def test_not_does_not_turn_a_raising_scorer_into_a_pass(check):
+    assert scored(case_with(f"assert: [{check}]"), "prose").score == 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "raise ConnectionRefusedError",
+        "raise RuntimeError('the client gave up') from TimeoutError()",
+        "raise type('RateLimitError', (Exception,), {'status_code': 429})",
+    ],
+)
+def test_a_scorer_whose_own_service_is_down_is_an_error(body):
     outcome = scored(scorer(body), "x")
     assert outcome.score is None
-    assert wanted in outcome.error
+    assert "the scorer raised" in outcome.error
 
 
 def test_a_python_scorer_that_hangs_is_an_error(monkeypatch):

@@ -16,6 +16,8 @@ class CostModel:
         known = ~np.isnan(table.costs[:, TOKENS])
         self.metered = bool(known.any())
         self.priced = self.metered and not np.isnan(table.costs[known, USD]).any()
+        # What a search minimises: dollars, where they are known and not all 0.
+        self.column = USD if self.priced and table.costs[known, USD].any() else TOKENS
         self.amounts = np.zeros((sum(space.sizes), 3))
         self._level = np.zeros(3)
         self._corrections: dict[bytes, Floats] = {}

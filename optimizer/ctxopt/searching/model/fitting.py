@@ -1,11 +1,12 @@
 """The model of the evidence, refitted as it grows."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ctxopt.searching.evidence import Evidence
+from ctxopt.searching.model import moves
 from ctxopt.searching.model.ranking import DRAWS, Ranking
 from ctxopt.searching.model.scores import ScoreModel
 from ctxopt.searching.options import SearchOptions
@@ -42,6 +43,11 @@ class Fit:
             predictor = model.predictor(ahead)
             self.score = float(model.score(predictor)[0])
             self.outcome_variances = model.outcome_variances(float(predictor[0]))
+
+    @cached_property
+    def mixes_savings(self) -> bool:
+        """Whether the leader has both moves that gain and moves that only save."""
+        return moves.gains(self.ranking, self.leader) not in (self.leader, self.ranking.space.baseline)
 
     @classmethod
     def final(cls, evidence: Evidence, options: SearchOptions) -> "Fit":

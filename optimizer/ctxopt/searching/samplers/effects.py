@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ class EffectsSampler(BaseSampler):
     trial stays open, since it may be given another case at any time; `study.rebuild` has the final values.
     """
 
-    def __init__(self, evidence: Evidence, fitter: Fitter, seed: int) -> None:
+    def __init__(self, evidence: Evidence, fitter: Fitter, seed: int, no_signal: Callable[[], bool]) -> None:
+        self._no_signal = no_signal
         self._evidence, self._fitter, self._space = evidence, fitter, evidence.space
         self._rng = np.random.default_rng(seed)
         self._planned: deque[Job] = deque()
@@ -79,6 +80,10 @@ class EffectsSampler(BaseSampler):
             choices = [next(self._opening) for _ in range(min(VISIT, self._space.size))]
             self._visit(choices, np.ones(self._evidence.cases))
             if self._planned or fit is None:
+                return
+        if self._no_signal():  # a model of such scores would only chase the cheapest selection
+            self._visit([next(self._opening), next(self._opening)], np.ones(self._evidence.cases))
+            if self._planned:
                 return
         if fit is not self._fit:
             self._follow(fit)
