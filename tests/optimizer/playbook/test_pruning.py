@@ -25,10 +25,10 @@ def test_a_harmful_bullet_goes_and_on_a_small_suite_an_idle_one_is_only_suggeste
 def test_an_idle_bullet_goes_too_once_the_holdout_rules_out_a_loss(office):
     open_office(cases(80), WHOLE)
     found = ctxopt_json(*PRUNE, "--margin", 15)
-    assert (found["verdict"], found["suggestions"]) == ("better", [])
+    assert (found["verdict"], found["suggestions"]) == ("cheaper", [])
     assert on_disk() == "Mine.\n" + bullets(*map(rule, BAYS))
     report = ctxopt("report").stdout
-    assert report.startswith(f"## ctxopt playbook prune of `{LEARN[2]}`: better")
+    assert report.startswith(f"## ctxopt playbook prune of `{LEARN[2]}`: cheaper")
     assert found["effects"][-1]["id"] in report
     assert "Cases that got better" in ctxopt("report", "--format", "html").stdout
 
