@@ -49,7 +49,7 @@ class Agent:
 
     def __init__(self, sites, score, *, tokens=None, shown=None, usd=None, slots=1, delay=None):
         self.sites, self.slots = sites, slots
-        self.score, self.usd = score, usd
+        self.score, self.usd, self.paid = score, usd if callable(usd) else lambda picks: usd, 0.0
         self.tokens = tokens or (lambda picks: 100)
         self.shown = shown or (lambda picks, case: picks)
         self.delay = delay or (lambda: 0)  # turns of the event loop that a reply takes
@@ -72,25 +72,24 @@ class Agent:
 
     def _begin(self, calls, usd):
         self.caps, self.held = Caps(calls, usd), (0, 0.0)
-        self.spending = Spending(
-            earlier_sent=len(self.bought), earlier_usd=len(self.bought) * (self.usd or 0)
-        )
+        self.spending = Spending(earlier_sent=len(self.bought), earlier_usd=self.paid)
 
     def _key(self, selection, case, repeat):
         return repr((self.shown(selection, case.input["number"]), case.input, repeat))
 
-    def _buy(self, key):
+    def _buy(self, key, price):
         if key in self.bought:
             self.spending.cached += 1
             return
-        calls, price = len(self.bought) + 1, self.usd or 0
+        calls, paid = len(self.bought) + 1, self.paid + price
         if self.caps.calls is not None and calls + self.held[0] > self.caps.calls:
             raise CapReached("The cap on calls is reached.")
-        if self.caps.usd is not None and calls * price + self.held[1] > self.caps.usd + 1e-12:
+        if self.caps.usd is not None and paid + self.held[1] > self.caps.usd + 1e-12:
             raise CapReached("The cap on dollars is reached.")
         self.bought.add(key)
         self.spending.sent += 1
         self.spending.usd += price
+        self.paid = paid
 
     async def run(self, variant, case, repeat=0):
         selection = variant.selection
@@ -101,7 +100,7 @@ class Agent:
             return Outcome(*about, error=str(error))
         except AgentFailure as failure:
             return Outcome(*about, failure=str(failure), score=0.0)
-        self._buy(key)
+        self._buy(key, self.usd(selection) or 0)
         self.runs.append(about)
         self.in_flight += 1
         self.company.append(self.in_flight)
@@ -110,14 +109,14 @@ class Agent:
                 await asyncio.sleep(0)
         finally:
             self.in_flight -= 1
-        call = Call(key, "model", "", "", "", self.tokens(selection), usd=self.usd)
+        call = Call(key, "model", "", "", "", self.tokens(selection), usd=self.usd(selection))
         return Outcome(*about, calls=(call,), score=score)
 
     async def preview(self, variant, case, repeat=0):
         selection = variant.selection
         key = self._key(selection, case, repeat)
-        unpaid = int(key not in self.bought)
-        return Preview((key,), 1, unpaid, self.tokens(selection), 0, self.usd and self.usd * unpaid)
+        unpaid, usd = int(key not in self.bought), self.usd(selection)
+        return Preview((key,), 1, unpaid, self.tokens(selection), 0, usd and usd * unpaid)
 
     def hold_back(self, calls=0, usd=0.0):
         self.held = calls, usd

@@ -49,7 +49,7 @@ class Holdout:
     @property
     def planned(self) -> int:
         """How many to keep calls for: 0 if too few could be paid for to show anything."""
-        pairs = self._allocation.inputs_in_all / 2
+        pairs = self._allocation.runs_in_all / self._allocation.judged_weight / 2
         enough = self._inputs[min(_ENOUGH, len(self.groups))]
         room = max(_USUAL_SHARE * pairs, min(enough, self._most_share * pairs))
         return self._if_enough(bisect_right(self._inputs, room) - 1)
@@ -58,22 +58,22 @@ class Holdout:
     def has_room_for_savings(self) -> bool:
         """Whether a third variant could be shown `cheaper`, and leave the search much of the caps."""
         size = self.planned
-        fits = self.inputs(size, (0, 0, 0)) <= _MOST_WITH_SAVINGS * self._allocation.inputs_in_all
+        fits = self.runs(size, (0, 0, 0)) <= _MOST_WITH_SAVINGS * self._allocation.runs_in_all
         return fits and "cheaper" in verdict.reachable(size, self._margin)
 
-    def inputs(self, size: int, paid: Sequence[int] = (0, 0)) -> int:
+    def runs(self, size: int, paid: Sequence[int] = (0, 0)) -> float:
         """The runs that judging this many takes. `paid` has how many each variant has been run on."""
-        return sum(self._inputs[size] - self._inputs[min(size, done)] for done in paid)
+        inputs = sum(self._inputs[size] - self._inputs[min(size, done)] for done in paid)
+        return inputs * self._allocation.judged_weight
 
-    def reserve(self, paid: Sequence[int] = (0, 0), dearer: float = 1.0) -> None:
-        self._allocation.hold_back(self.inputs(self.planned, paid), dearer)
+    def reserve(self, runs: float | None = None, dearer: float = 1.0) -> None:
+        """Keep these out of reach until `run`; by default, what two variants take."""
+        self._allocation.hold_back(self.runs(self.planned) if runs is None else runs, dearer)
 
     def affordable(self, paid: Sequence[int]) -> int:
         """How many what is left of the caps pays for."""
-        left = self._allocation.inputs_left + 1e-6
-        return self._if_enough(
-            next(n for n in range(len(self.groups), -1, -1) if self.inputs(n, paid) <= left)
-        )
+        left = self._allocation.runs_left + 1e-6
+        return self._if_enough(next(n for n in range(len(self.groups), -1, -1) if self.runs(n, paid) <= left))
 
     async def run(
         self,

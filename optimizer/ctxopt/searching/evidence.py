@@ -76,9 +76,9 @@ class Evidence:
         self._rows.append((job.case, self.started[job], self._numbers[job.choice], score, *costs))
 
     def is_broad(self) -> bool:
-        """Whether every candidate has been scored, and enough selections that some might have worked."""
+        """Whether every candidate has been run, and enough selections that some might have worked."""
         return len(self) >= min(3 * self.space.size, _BROAD) and bool(
-            self.space.indicators(np.array(list(self.scores))).any(0).all()
+            self.space.indicators(np.array(list(self.runs))).any(0).all()
         )
 
     def table(self) -> Table:

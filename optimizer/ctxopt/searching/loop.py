@@ -7,6 +7,7 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Protocol
 
+from ctxopt.core.calls import Caps
 from ctxopt.core.errors import CapReached, RunOutdated
 from ctxopt.core.selection import Selection
 from ctxopt.core.variant import Variant
@@ -70,7 +71,7 @@ class SearchLoop:
                 self.evidence,
                 self.fitter,
                 options,
-                lambda: (allocation.inputs_in_all - self._reserved()) / self.job_size,
+                lambda: (allocation.runs_in_all - self._reserved()) / self.job_size,
             )
 
     def variant(self, choice: Choice) -> Variant:
@@ -90,13 +91,15 @@ class SearchLoop:
         self.guard.errors += decision.errors
         self.guard.first_error = decision.first_error or self.guard.first_error
         self.evaluator.hold_back()
+        if problem := self.guard.problem:
+            raise problem
         if self._cap:
             raise RunOutdated("some of its requests have changed, or their replies can no longer be used")
         if self.evidence.fingerprint() != decision.evidence:
             raise RunOutdated("its cases now score differently, or their replies have been replaced")
 
     async def run(self) -> tuple[Stop, str]:
-        self.allocation.hold_back(self._reserved())
+        self.holdout.reserve(self._reserved())
         await self._run_jobs(deque(self.journal.jobs), go_on=True, skipped=set())
         self.guard.require_scores()
         self.guard.require_working()
@@ -139,10 +142,10 @@ class SearchLoop:
             return True
         # Calls paid for a job that a cap then cuts short are wasted, so leave room to finish those under way.
         allocation = self.allocation
-        unsent = max(0.0, self.job_size - 1 / allocation.calls) if allocation.calls else 0
+        unsent = max(0.0, self.job_size - 1 / allocation.each.calls) if allocation.each.calls else 0
         return (
             allocation.is_known
-            and allocation.inputs_left - self._reserved() >= running * unsent + self.job_size
+            and allocation.runs_left - self._reserved() >= running * unsent + self.job_size
         )
 
     def _is_out_of_free_jobs(self) -> bool:
@@ -152,14 +155,12 @@ class SearchLoop:
         """Runs to keep for the comparison."""
         judged = self.holdout.planned
         if not judged:
-            return int(
-                min(UNHELD_SHARE * self.allocation.inputs_in_all + 0.8, 2 * len(self.split.search), 60)
-            )
+            return int(min(UNHELD_SHARE * self.allocation.runs_in_all + 0.8, 2 * len(self.split.search), 60))
         paid = [self.journal.paid(self.space.baseline, self.space.baseline), 0]
         fit = self.fitter.latest
         if fit and fit.mixes_savings and self.holdout.has_room_for_savings:
             paid.append(0)
-        return self.holdout.inputs(judged, paid)
+        return self.holdout.runs(judged, paid)
 
     def _take(self, batch: Batch[Job], *, holding_back: bool) -> None:
         if cap := batch.cap:
@@ -168,9 +169,12 @@ class SearchLoop:
             return
         outcomes = batch.outcomes
         self.evidence.add(batch.label, outcomes)
-        self.allocation.note(outcomes, len(self.split.search[batch.label.case].inputs))
+        choice, case = batch.label
+        self.allocation.note(
+            outcomes, len(self.split.search[case].inputs), is_baseline=choice == self.space.baseline
+        )
         if holding_back:
-            self.allocation.hold_back(self._reserved())
+            self.holdout.reserve(self._reserved())
         self.calls += sum(len(outcome.calls) + len(outcome.judge_calls) for outcome in outcomes)
         self.progress(self._report())
 
@@ -179,20 +183,20 @@ class SearchLoop:
         unrun = (
             self.space.size * self.evidence.cases - len(self.evidence)
         ) * self.job_size + self._reserved()
-        jobs = min(unrun, allocation.inputs_left if allocation.inputs_left < float("inf") else FREE_JOBS)
+        jobs = min(unrun, allocation.runs_left if allocation.runs_left < float("inf") else FREE_JOBS)
         return Progress(
             phase="search",
             leader=self.space.selection(fit.leader if fit else self.space.baseline),
             score=fit.score if fit else None,
             calls=self.calls,
-            expected_calls=self.calls + round(jobs * allocation.calls),
+            expected_calls=self.calls + round(jobs * allocation.each.calls),
         )
 
     def _why_stopped(self) -> tuple[Stop, str]:
-        caps, left = self.evaluator.caps, self.allocation.left
+        caps, left, each = self.evaluator.caps, self.allocation.left, self.allocation.each
         if self._cap:
             rest = ", less what was kept for the holdout" if self.holdout.planned else ""
-            by_usd = self.allocation.inputs(None, left.usd) < self.allocation.inputs(left.calls, None)
+            by_usd = each.within(Caps(usd=left.usd)) < each.within(Caps(left.calls))
             if caps.usd is not None and (caps.calls is None or by_usd):
                 return "max-usd", f"The search reached --max-usd {caps.usd:g}{rest}."
             return "max-calls", f"The search reached --max-calls {caps.calls}{rest}."

@@ -106,7 +106,7 @@ def _searched(loop: SearchLoop, pick: Choice) -> tuple[int, ...]:
     sides = [loop.evidence.scores.get(choice, {}) for choice in {loop.space.baseline, pick}]
     missing = [sum(case not in scores for scores in sides) for case in range(loop.evidence.cases)]
     chosen: list[int] = []
-    jobs = loop.allocation.inputs_left + 1e-6
+    jobs = loop.allocation.runs_left + 1e-6
     for case in sorted(range(len(missing)), key=missing.__getitem__)[:MOST_JUDGED]:
         jobs -= missing[case] * len(loop.split.search[case].inputs)
         if missing[case] and (jobs < 0 or len(chosen) >= _UNHELD_CASES):

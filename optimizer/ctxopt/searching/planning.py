@@ -87,8 +87,8 @@ def estimate(loop: SearchLoop, seen: Sequence[Preview]) -> Estimate:
     judged, finished = loop.holdout.planned, loop.journal.standing(loop.evaluator.caps)
     notes = [outlook(sides, judged, options), *sides.notes]
     unpaid = options.repeats * fmean([preview.unpaid for preview in seen] or [1])  # calls a job
-    jobs = min(space.size * len(sides.search), 10**9) * loop.job_size + loop.holdout.inputs(judged)
-    limit = allocation.inputs_left * allocation.calls if allocation.inputs_left < math.inf else DEFAULT_CALLS
+    jobs = min(space.size * len(sides.search), 10**9) * loop.job_size + loop.holdout.runs(judged)
+    limit = allocation.runs_left * allocation.each.calls if allocation.runs_left < math.inf else DEFAULT_CALLS
     calls = 0 if finished else round(min(jobs * unpaid, limit))
     if not seen:
         notes.append(
@@ -100,6 +100,6 @@ def estimate(loop: SearchLoop, seen: Sequence[Preview]) -> Estimate:
         calls=calls,
         prompt_tokens=calls * sum(p.prompt_tokens for p in seen) // previewed if seen else None,
         output_tokens=calls * sum(p.output_tokens for p in seen) // previewed if seen else None,
-        usd=calls * allocation.usd / max(allocation.calls, 1) if priced else None,
+        usd=calls * allocation.each.usd / max(allocation.each.calls, 1) if priced else None,
         notes=tuple(notes),
     )

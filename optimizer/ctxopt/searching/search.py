@@ -114,7 +114,7 @@ async def _run_judged(
         nonlocal left
         left -= 1
         loop.calls += sum(len(outcome.calls) + len(outcome.judge_calls) for outcome in runs)
-        expected = loop.calls + round(left * loop.allocation.calls)
+        expected = loop.calls + round(left * loop.allocation.each.calls)
         loop.progress(Progress("holdout", loop.space.selection(choices[-1]), score, loop.calls, expected))
 
     return await loop.holdout.run(variants, [side[index] for index in decision.judged], on_done)

@@ -292,3 +292,17 @@ def test_a_combination_that_alone_passes_is_found_before_the_checks_are_blamed()
         sites(a="x y z", b="x y z", c="x y z"), score, tokens=lambda picks: 100 + 90 * (picks["a"] == "z")
     )
     assert agent.search(cases(100), calls=400).verdict == "better"
+
+
+def test_a_dollar_cap_keeps_enough_for_a_baseline_that_is_twenty_times_as_dear():
+    def price(picks):
+        return 0.02 if picks["model"] == "large" else 0.001
+
+    def noisy(picks, case):
+        return 0.8 + 0.1 * luck(picks, case)
+
+    agent = Agent(sites(model="large small", a="x y z", b="x y z", c="x y z"), noisy, usd=price)
+    result = agent.search(cases(400), calls=None, usd=3.2)
+    assert (result.verdict, result.best["model"]) == ("cheaper", "small")
+    assert not [note for note in result.notes if "A cap was reached" in note]
+    assert agent.spending.usd <= 3.2
