@@ -39,9 +39,8 @@ class Simulator:
         choice, index = self.choice(selection), int(case.id)
         paid = self._pay(choice, index, repeat)
         calls = tuple(Call(f"{key} {repeat}", "", "", "", "", tokens) for key, tokens in paid)
-        return Outcome(
-            case.id, selection, repeat, calls=calls, score=self.problem.score(choice, index, repeat)
-        )
+        score = self.problem.score(choice, index, repeat)
+        return Outcome(case.id, selection, repeat, calls=calls, score=score, passed=score >= 0.5)
 
     async def preview(self, variant, case, repeat=0):
         return None

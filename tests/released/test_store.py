@@ -2,12 +2,14 @@
 
 import csv
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 import ctxopt
 from released.describing import changes, result, shape, shape_changes
-from released.opening import body_hash, each, each_release, query, run, runs
+from released.opening import STORE, body_hash, each, each_release, query, run, runs
 
 REPORTED = ["search", "eval", "gates"]
 
@@ -122,3 +124,16 @@ def test_pruning_removes_only_the_reply_that_was_replaced(old):
 def test_a_blank_reply_is_the_one_kind_that_is_bought_again(old):
     assert old.run("blank")["calls"] == {"sent": 1, "cached": 0}
     assert old.run("blank")["calls"] == {"sent": 0, "cached": 1}
+
+
+@pytest.mark.parametrize("old", ["26e0d9b"], indirect=True)
+@pytest.mark.parametrize(
+    ("good", "bad"), [('"case"', '"base"'), ('"run":[1', '"run":[9'), ('"pick":[', '"pick":[[')]
+)
+def test_a_damaged_journal_starts_a_new_run_on_the_stored_replies(old, good, bad):
+    with closing(sqlite3.connect(STORE)) as store, store:
+        store.execute("UPDATE journal SET data = replace(data, ?, ?)", (good, bad))
+    found = old.run("search")
+    assert "its journal is damaged" in found["notes"][0]
+    assert found["best"] == old.result("search")["best"]
+    assert found["calls"]["cached"] > found["calls"]["sent"]

@@ -110,7 +110,7 @@ class Agent:
         finally:
             self.in_flight -= 1
         call = Call(key, "model", "", "", "", self.tokens(selection), usd=self.usd(selection))
-        return Outcome(*about, calls=(call,), score=score)
+        return Outcome(*about, calls=(call,), score=score, passed=score >= 0.5)
 
     async def preview(self, variant, case, repeat=0):
         selection = variant.selection

@@ -32,13 +32,6 @@ class Outcome:
     judge_calls: tuple[Call, ...] = ()
 
     @property
-    def failed_outright(self) -> bool:
-        """It did not pass, and not by falling short on a graded check."""
-        return not self.passed and (
-            self.score == 0 or any(c.score == 0 and not c.passed for c in self.checks)
-        )
-
-    @property
     def prompt_tokens(self) -> int:
         return sum(call.prompt_tokens for call in self.calls)
 

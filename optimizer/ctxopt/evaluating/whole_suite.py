@@ -113,7 +113,8 @@ class _Scorer:
         singles = [split.Group("", (case,)) for case in split.shuffled(self._suite.cases)]
         step = self._listener.counter(phase, len(variants) * len(singles), session.meter.spending)
         pool = CasePool[tuple[int, int]](session.evaluator, guard, self._repeats)
-        sides = await comparison.run_variants(pool, variants, singles, step)
+        whole = [row for row in await comparison.run_variants(pool, variants, singles, step) if all(row)]
+        sides = [[row[side] or () for row in whole] for side in range(len(variants))]
         return [self._evaluation(variant, runs) for variant, runs in zip(variants, sides, strict=True)]
 
     def gain(self, before: Evaluation, after: Evaluation) -> Comparison | None:

@@ -1,6 +1,6 @@
 """Variants side by side on the same cases."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import product
 from statistics import fmean
 
@@ -21,21 +21,27 @@ async def run_variants(
     groups: Sequence[Group],
     on_done: Callable[[Runs], None],
     together: int = 1,
-) -> list[list[Runs]]:
-    """For each variant, its runs of each group. A group that a cap cut short is left out for all.
+) -> list[Sequence[Runs | None]]:
+    """For each group, its runs under each variant; None where a cap cut them short.
 
     A variant runs `together` groups in a row, which keeps a long prompt in the provider's cache.
     """
     sides, indexes = range(len(variants)), range(len(groups))
     order = sorted(product(sides, indexes), key=lambda label: label[1] // together)
     done = await pool.run_all((((s, i), variants[s], groups[i].sample) for s, i in order), on_done)
-    whole = [index for index in indexes if not any(done[side, index].cap for side in sides)]
-    return [[done[side, index].outcomes for index in whole] for side in sides]
+    return [[None if done[s, i].cap else done[s, i].outcomes for s in sides] for i in indexes]
 
 
-def pairs(baseline: Sequence[Runs], pick: Sequence[Runs]) -> list[Pair]:
+def pairs(baseline: Sequence[Runs], pick: Sequence[Runs], broken_checks: Container[str]) -> list[Pair]:
     return [
-        Pair(mean_score(a), mean_score(b), _cost(a), _cost(b), not all(o.failed_outright for o in a))
+        Pair(
+            mean_score(a),
+            mean_score(b),
+            _cost(a),
+            _cost(b),
+            passed=any(outcome.passed for outcome in a),
+            unchecked=any(check.description in broken_checks for outcome in a for check in outcome.checks),
+        )
         for a, b in zip(baseline, pick, strict=True)
     ]
 

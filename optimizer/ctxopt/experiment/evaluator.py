@@ -1,6 +1,7 @@
 """Runs a variant on a case and scores it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -9,7 +10,7 @@ import msgspec
 
 from ctxopt.core.calls import Call, Prompt
 from ctxopt.core.case import Case
-from ctxopt.core.errors import InputError
+from ctxopt.core.errors import CapReached, InputError
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.protocols import Preview
 from ctxopt.core.secrets import Secrets
@@ -43,13 +44,13 @@ class AgentEvaluator:
     ) -> None:
         self.runner = runner  # of the agent as it is
         self.caps, self.spending = meter.caps, meter.spending
-        self.judge = judge  # a Python agent's is found by `choose_judge`
+        self.judge = judge  # a Python agent's is found by `begin`
         self.has_judged = False
         self.metered = True  # False: some of the agent's calls bypassed the meter
         self.versions: dict[str, set[str]] = {}  # of each model, as its replies name them
         self.reused_between: tuple[float, float] | None = None  # when the reused replies were bought
         self._snapshot, self._meter, self._secrets = snapshot, meter, secrets
-        self._run = run
+        self._run, self._is_first = run, False
         self._baseline = baseline(snapshot.sites)
         self._runners: dict[tuple[str | None, int], tuple[Runner, Meter]] = {}
         self.add_runner(Variant(self._baseline), runner, meter)
@@ -134,17 +135,19 @@ class AgentEvaluator:
     def hold_back(self, calls: int = 0, usd: float = 0.0) -> None:
         self._meter.hold_back(calls, usd)
 
-    async def choose_judge(self, cases: Sequence[Case]) -> None:
-        """Where no judge is named and the source names no model, take the one that the baseline answers with.
+    async def begin(self, cases: Sequence[Case]) -> None:
+        """Fix the judge before a run scores anything, or each candidate model would judge its own answers.
 
-        It is fixed before anything is scored, or each candidate model would judge its own answers.
+        Where none is named and the source names no model, it is the one that the baseline answers with.
         """
         judged = [] if self.judge else [case for case in cases if scoring.judge_calls(case)]
-        for case in judged[:_JUDGE_PROBES]:
-            outcome = await self.execute(Variant(self._baseline), case)
-            if answers := [call.model for call in outcome.calls if call.output_tokens]:
-                self.judge = answers[-1]
-                return
+        with suppress(CapReached):  # the work meets the same cap, and says so
+            for case in judged[:_JUDGE_PROBES]:
+                outcome = await self.execute(Variant(self._baseline), case)
+                if answers := [call.model for call in outcome.calls if call.output_tokens]:
+                    self.judge = answers[-1]
+                    break
+        self._is_first = True
 
     def _judge_model(self, case: Case, outcome: Outcome) -> str:
         if not scoring.judge_calls(case) or outcome.failure or outcome.error:
@@ -168,7 +171,10 @@ class AgentEvaluator:
         run: Callable[[Selection, Case, CaseCalls], Awaitable[Outcome]],
     ) -> Outcome:
         """Raises RunOutdated before it buys a request that differs from those of an earlier command."""
-        log = RequestLog(self._run, variant, case, calls.repeat) if self._run else None
+        log = (
+            RequestLog(self._run, variant, case, calls.repeat, is_first=self._is_first) if self._run else None
+        )
+        self._is_first = False
         calls.expected = log.expected if log else None
         try:
             outcome = await run(variant.selection, case, calls)

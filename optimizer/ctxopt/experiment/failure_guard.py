@@ -1,7 +1,7 @@
 """Counts outcomes, and stops a run that can only waste money."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from ctxopt.core.case import Case
 from ctxopt.core.errors import CtxoptError, InputError, OutsideError
@@ -31,12 +31,13 @@ class FailureGuard:
         self.scored = self.errors = self.failures = 0
         self.first_error: str | None = None
         self.first_failure: str | None = None
+        self._raised: list[str] = []  # a reason for each outcome on which a check raised
         self.places = itertools.count()  # of batches, as they start
         self._is_thorough, self._learning = is_thorough, learning
         self._must_pass = {case.id: case for case in must_pass}
         self._scores: dict[str, float | None] = {}  # by case: the first
         self._example: Outcome | None = None  # the first that was scored by its checks
-        self.no_signal = True  # so far, every outcome failed outright, and no case's score has moved
+        self.no_signal = True  # so far, no outcome has passed, and no case's score has moved
         self._working_checks: set[str] = set()  # by description: they have once not raised
         self._raising_checks: dict[str, dict[str, CheckResult]] = {}  # the others, by description and case
         self._same_failure = True  # so far, every scored outcome failed in one way
@@ -66,6 +67,11 @@ class FailureGuard:
         broken = self._broken(ENOUGH_CASES)
         return self._outage or (broken if broken and self._is_thorough() else None)
 
+    @property
+    def never_worked(self) -> Container[str]:
+        """The descriptions of the checks that have raised every time."""
+        return self._raising_checks.keys()
+
     def require_working(self) -> None:
         """At the end of a run, however few cases it had."""
         if broken := self._broken(2):
@@ -85,18 +91,23 @@ class FailureGuard:
             yield f"{errors} ended in an error, with no score. The first: {self.first_error}"
         if self.failures:
             yield f"The agent failed, and scored 0, on {failures}. The first: {self.first_failure}"
+        if self._raised:
+            runs = count(len(self._raised), "run")
+            yield f"A Python check raised, and scored 0, on {runs}. One is {min(self._raised)}"
 
     def _add_scored(self, outcome: Outcome) -> None:
         self.scored += 1
         first = self._scores.setdefault(outcome.case, outcome.score)
-        self.no_signal &= outcome.failed_outright and outcome.score == first
+        self.no_signal &= not outcome.passed and outcome.score == first
         self.failures += outcome.failure is not None
         self.first_failure = self.first_failure or outcome.failure
         mendable = outcome.failure is None or (self._learning and bool(outcome.calls))
         self._same_failure &= not mendable and outcome.failure == self.first_failure
         if outcome.checks:
             self._example = self._example or outcome
-            self._note_check(_ANY, outcome.case, max(outcome.checks, key=lambda check: check.raised))
+            worst = max(outcome.checks, key=lambda check: check.raised)
+            self._note_check(_ANY, outcome.case, worst)
+            self._raised += [f"case {outcome.case}: {worst.reason}"] * worst.raised
         for check in outcome.checks:
             self._note_check(check.description, outcome.case, check)
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ctxopt.agents import rewriting
 from ctxopt.core.errors import InputError
+from ctxopt.core.outcome import Outcome
 from ctxopt.core.variant import Variant
 from ctxopt.core.wording import count
 from ctxopt.experiment import comparison, record, verdict
@@ -26,6 +27,8 @@ MANY_USES = 3  # by then the chance of one false win is past 10 %
 _ENOUGH = 60  # groups that can show either verdict: worth more than the usual share
 _USUAL_SHARE = 0.3  # of the caps
 _MOST_WITH_SAVINGS = 0.65
+
+_CAPPED = "It has no stored reply, and a cap kept it from being sent."
 
 _R = TypeVar("_R", bound=ChangeRecord)
 
@@ -91,7 +94,20 @@ class Holdout:
         allocation = self._allocation
         allocation.hold_back(0)
         pool = CasePool[tuple[int, int]](allocation.evaluator, None, allocation.repeats)
-        return await comparison.run_variants(pool, variants, groups, count_in, together)
+        rows = await comparison.run_variants(pool, variants, groups, count_in, together)
+        # A cap may end the holdout early. But a gap in it may be a case that erred, and is now not retried.
+        while rows and not all(rows[-1]):
+            rows.pop()
+        return [
+            [
+                row[side] or [Outcome(c.id, dict(variant.selection), error=_CAPPED) for c in group.sample]
+                for row, group in zip(rows, groups, strict=False)
+            ]
+            for side, variant in enumerate(variants)
+        ]
+
+    def pairs(self, before: Sequence[Runs], after: Sequence[Runs]) -> list[verdict.Pair]:
+        return comparison.pairs(before, after, self._guard.never_worked)
 
     def judge(
         self,
@@ -105,7 +121,7 @@ class Holdout:
         if any(len(group.inputs) > 1 for group in self.groups):
             names = names._replace(unit="group")
         found = verdict.decide(
-            comparison.pairs(before, after), self._margin, names, on_holdout=on_holdout, only=only
+            self.pairs(before, after), self._margin, names, on_holdout=on_holdout, only=only
         )
         return replace(
             found, before=comparison.summary(before, after), after=comparison.summary(after, before)
@@ -113,23 +129,24 @@ class Holdout:
 
     def judge_savings(
         self, baseline: Sequence[Runs], gains: Sequence[Runs], both: Sequence[Runs], names: verdict.Names
-    ) -> tuple[Judgement, str | None]:
-        """Judge the moves that gain, then those that only save. With the reason, if those are to be left out.
+    ) -> tuple[Judgement, bool, str]:
+        """Judge the moves that gain, then those that only save. With whether those are to stay, and why.
 
         Each verdict gets one test, so that the second variant adds no chance of a false one.
         """
         gain = self.judge(baseline, gains, names, only="better")
         with_them = names._replace(pick="With them, the agent")
         wanted: Verdict = "cheaper"
+        reason = ""
         if gain.verdict == "better":
-            savings = self.judge(gains, both, with_them._replace(baseline="the pick"), only="cheaper")
+            savings = self.judge(gains, both, with_them._replace(baseline="the gain alone"), only="cheaper")
             if savings.verdict != "cheaper":
-                return gain, savings.reason
-            wanted = "better"  # the savings must not use up the gain
+                return gain, False, savings.reason
+            wanted, reason = "better", savings.reason  # the savings must not use up the gain
         whole = self.judge(baseline, both, names, only=wanted)
         if whole.verdict == wanted:
-            return whole, None
-        return gain, self.judge(baseline, both, with_them, only=wanted).reason
+            return whole, True, reason
+        return gain, False, self.judge(baseline, both, with_them, only=wanted).reason
 
     def _if_enough(self, size: int) -> int:
         return size if size >= min(verdict.FEWEST_WINS, len(self.groups)) else 0

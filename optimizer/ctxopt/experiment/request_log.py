@@ -26,17 +26,21 @@ _SHOWN = 200  # characters of a line
 class RequestLog:
     """Of one variant on one case. A prompt is kept as a checksum for each of its lines."""
 
-    def __init__(self, run: Run, variant: Variant, case: Case, repeat: int) -> None:
+    def __init__(self, run: Run, variant: Variant, case: Case, repeat: int, *, is_first: bool) -> None:
         files = [zlib.crc32(content) for content in variant.files.values()]
         self._key = digest(
             dict(variant.selection), files, variant.model, bool(variant.revision), case.id, repeat
         )
         self._run, self._case = run, case
         self._earlier: list[list[str]] | None = run.requests(self._key)
+        # With nothing noted, one thing is still known: the earlier command began with this case, and paid.
+        self._is_first = is_first and run.lacks_requests
 
     @property
     def expected(self) -> list[str] | None:
         """The keys of the calls that an earlier command made; None if it did not finish this case."""
+        if self._is_first:
+            return []
         return None if self._earlier is None else [key for key, _ in self._earlier]
 
     def note(self, outcome: Outcome) -> None:
@@ -49,6 +53,10 @@ class RequestLog:
     def outdated(self, place: int, prompt: str, workspace: Path) -> RunOutdated:
         """What has changed, given the first request that was not expected."""
         earlier, lines, case = self._earlier or [], _lines(prompt), f"case {self._case.id}"
+        if self._is_first:
+            edited = next(self._edited(workspace, lines), None)
+            cause = f"{shown(edited)} has changed, and " if edited else ""
+            return RunOutdated(f"{cause}{case} now needs a reply that is not stored")
         if place >= len(earlier):
             return RunOutdated(f"{case} now makes more calls")
         known = {checksum for _, checksums in earlier for checksum in checksums.split()}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ctxopt.agents.loading import imports, load_agent
 from ctxopt.agents.suite_checks import idle_rules, refuse_misspelt
 from ctxopt.core.calls import Caps
-from ctxopt.core.errors import CapReached, CtxoptError, InputError, RunOutdated
+from ctxopt.core.errors import CtxoptError, InputError, RunOutdated
 from ctxopt.core.files import absolute
 from ctxopt.core.jsontext import Json
 from ctxopt.core.secrets import Secrets
@@ -219,8 +219,7 @@ async def run_experiment(
 
     async def attempt(session: Session) -> _T:
         if not options.estimate:
-            with suppress(CapReached):  # the work meets the same cap, and says so
-                await session.evaluator.choose_judge(split.shuffled(suite.cases))
+            await session.evaluator.begin(split.shuffled(suite.cases))
         return await work(session)
 
     identity = [suite.digest, *settings]

@@ -73,15 +73,24 @@ def by_input(cases: Iterable[Case]) -> list[Group]:
 
 def grouped(cases: Sequence[Case]) -> tuple[list[Group], list[str]]:
     """The groups, and sentences that say how they came about."""
-    named = _collect((digest("group", case.group), case) for case in cases if case.group is not None)
-    exact = by_input(case for case in cases if case.group is None)
+    names = {case.id: case.group for case in cases if case.group is not None}
+    if (
+        len(set(names.values())) < FEWEST_GROUPS
+    ):  # then a column of that name is a category, and only an input
+        names = {c.id: names[c.id] for c in cases if c.id in names and "group" not in map(str.lower, c.input)}
+    exact, keyed = [], []
+    for same in by_input(cases):  # exact copies share their replies, so no name makes them independent
+        if given := [names[case.id] for case in same.cases if case.id in names]:
+            keyed += [(digest("group", min(given)), case) for case in same.cases]
+        else:
+            exact.append(same)
+    named = _collect(keyed)
     alike: dict[str, list[Group]] = {}
     for group in exact:
         alike.setdefault(digest("alike", _outline(group.cases[0].input)), []).append(group)
     notes = []
     if named:
-        hint = " If it is only an input field, call it `input.group`." * (len(named) < FEWEST_GROUPS)
-        notes.append(f"`group` puts {count(size(named), 'case')} in {count(len(named), 'group')}.{hint}")
+        notes.append(f"`group` puts {count(size(named), 'case')} in {count(len(named), 'group')}.")
     differ = "differ only in digits, letter case or white space"
     if len(alike) == len(exact):
         return _ordered([*named, *exact]), notes

@@ -13,6 +13,7 @@ from ctxopt.experiment.measures import Comparison, Judgement, Verdict
 FEWEST_WINS = 5  # with no loss: 1 in 32 by chance
 CLEAR_SAVING = 0.05  # share of the cost
 VISIBLE = 0.0005  # the least score that does not print as 0 points
+_RETRY = "Run the command again to retry them, with a higher cap if that is spent"
 _POWER = (1.645 + 0.842) ** 2  # (z at one-sided 5 % + z at 80 % power)²
 
 
@@ -32,7 +33,8 @@ class Pair:
     pick: float | None
     baseline_cost: Cost | None = None
     pick_cost: Cost | None = None
-    could_lose: bool = True  # the baseline did not fail outright
+    passed: bool = True  # the baseline did
+    unchecked: bool = False  # a check has raised on every answer that it met, so it could show no loss
 
 
 class Saving(NamedTuple):
@@ -78,10 +80,13 @@ def decide(
     scored = [(p.baseline, p.pick) for p in pairs if p.baseline is not None and p.pick is not None]
     if not scored:
         return Judgement(
-            verdict="inconclusive", reason="No case was scored on both sides.", on_holdout=on_holdout
+            verdict="inconclusive",
+            reason=f"No case was scored on both sides. {_RETRY}.",
+            on_holdout=on_holdout,
         )
     seen, saved = compare(*zip(*scored, strict=True)), saving(pairs)
-    may_save = bool(saved.share) and _can_show_loss(pairs, margin)
+    blind_spot = _blind_spot(pairs, margin, names)
+    may_save = bool(saved.share) and not blind_spot
     verdict = _supported(seen, may_save, margin, only)
     ending = _ending(verdict, seen, margin)
     if not on_holdout:
@@ -92,12 +97,10 @@ def decide(
         worst = [(1.0 if p.baseline is None else p.baseline, p.pick or 0.0) for p in pairs]
         verdict = _supported(compare(*zip(*worst, strict=True)), may_save, margin, only)
         unscored = count(len(pairs) - len(scored), f"more {names.unit}")
-        undone = (
-            f", but errors left {unscored} unscored, enough to undo that. Run the command again to retry them"
-        )
+        undone = f", but errors left {unscored} unscored, enough to undo that. {_RETRY}"
         ending = undone if verdict == "inconclusive" else _ending(verdict, seen, margin)
-    elif verdict == "inconclusive" and saved.share and not may_save:
-        ending = f". But {names.baseline} fails nearly every case, so they could not show a loss"
+    elif verdict == "inconclusive" and saved.share and blind_spot:
+        ending = f". But {blind_spot}"
     gain = seen.gain.mean
     size = (
         f"{points(abs(gain))} {'above' if gain > 0 else 'below'}" if abs(gain) >= VISIBLE else "the same as"
@@ -130,7 +133,8 @@ def saving(pairs: Sequence[Pair]) -> Saving:
     priced = len(dollars) == len(costs) and any(map(any, dollars))
     share = _clear_saving(dollars if priced else [(a.tokens, b.tokens) for a, b in costs])
     before, after = (math.fsum(cost.billed_usd for cost in side) for side in zip(*costs, strict=True))
-    if after > before * (1 + 1e-9):
+    # The pick's known dollars are a floor for its price, but the baseline's must be its whole price.
+    if after > before * (1 + 1e-9) and all(a.list_usd is not None for a, _ in costs):
         rise = (
             f", at {after / before:.1f} times the price"
             if after >= 1.05 * before > 0
@@ -148,11 +152,14 @@ def _clear_saving(amounts: Sequence[tuple[float, float]]) -> float:
     return fmean(saved) / before if fmean(saved) > max(noise, CLEAR_SAVING * before) else 0.0
 
 
-def _can_show_loss(pairs: Sequence[Pair], margin: float) -> bool:
-    """A baseline that passes next to nothing ties with anything, as under a check that is too strict."""
-    return fmean(p.could_lose and bool(p.baseline) for p in pairs if p.baseline is not None) > min(
-        margin, 0.5
-    )
+def _blind_spot(pairs: Sequence[Pair], margin: float, names: Names) -> str | None:
+    """Why a tie on these cases would say nothing of a loss."""
+    scored = [(p.passed, p.baseline) for p in pairs if p.baseline is not None]
+    if min(map(fmean, zip(*scored, strict=True))) <= min(margin, 0.5):
+        return f"{names.baseline} fails nearly every case, so they could not show a loss"
+    if unchecked := sum(p.unchecked for p in pairs):
+        return f"on {unchecked:,} of them a Python check raises whatever the answer, and so hides any loss"
+    return None
 
 
 def cases_to_settle(pairs: Sequence[Pair], margin: float, share: float) -> int | None:
@@ -167,7 +174,11 @@ def cases_to_settle(pairs: Sequence[Pair], margin: float, share: float) -> int |
     sizes = []
     if gain > 0.001:
         sizes.append(max(_POWER * variance / gain**2, FEWEST_WINS / gain))
-    if saving(pairs).share and _can_show_loss(pairs, margin) and (room := min(margin + gain, 0.5)) > 0.001:
+    if (
+        saving(pairs).share
+        and not _blind_spot(pairs, margin, USUAL_NAMES)
+        and (room := min(margin + gain, 0.5)) > 0.001
+    ):
         sizes.append(max(_POWER * variance / room**2, cases_for_margin(room)))
     if not sizes:
         return None

@@ -19,7 +19,9 @@ class Trials:
     ) -> None:
         self.subject, self.allocation, self.guard, self._journal = subject, allocation, guard, journal
         # Were these tried again, a resumed run would learn otherwise, and pay for every later step anew.
-        self._errored = {e["errored"]: e["error"] for e in journal.entries() if "errored" in e}
+        self._errored = {
+            e["errored"]: e.get("error", "an error") for e in journal.entries() if "errored" in e
+        }
         self._recent: dict[str, str] = {}  # errors that may yet turn out to be an outage
 
     async def run(self, text: str, cases: Sequence[Case]) -> list[Outcome]:

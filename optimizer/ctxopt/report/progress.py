@@ -23,6 +23,7 @@ class ProgressDisplay(ProgressListener):
         self._state: tuple[str, int, int, Spending, str] | None = None
         self._paid_from: tuple[float, int] | None = None  # replayed work is no guide to the pace
         self._logged = time.monotonic()
+        self._announced: set[str] = set()
         self._live = Live(
             console=Console(stderr=True),
             transient=True,
@@ -39,7 +40,9 @@ class ProgressDisplay(ProgressListener):
 
     def announce(self, sentences: Sequence[str]) -> None:
         for sentence in sentences:
-            tell(sentence)
+            if sentence not in self._announced:  # a run that starts again plans again
+                self._announced.add(sentence)
+                tell(sentence)
 
     def advance(self, phase: str, done: int, total: int, spending: Spending, leader: str = "") -> None:
         if self._state and self._state[0] != phase:  # each phase has its own pace

@@ -6,7 +6,7 @@ import msgspec
 
 from ctxopt.core.calls import Caps
 from ctxopt.core.errors import InputError, RunOutdated
-from ctxopt.core.jsontext import digest
+from ctxopt.core.jsontext import Json, digest
 from ctxopt.core.protocols import Journal
 from ctxopt.experiment.split import Split
 from ctxopt.searching.evidence import Job
@@ -59,25 +59,33 @@ class SearchJournal:
         self.is_finished = False  # no job was started after the last decision
         ours = current = False
         entries = journal.entries() if journal else []
-        for entry in entries:
-            if "format" in entry:
-                if entry["format"] > FORMAT:
-                    raise InputError(
-                        f"This run's journal has format {entry['format']}, and this ctxopt reads "
-                        f"format {FORMAT}. Upgrade ctxopt, or give another --state folder."
-                    )
-                ours, current = entry["search"] == subject, entry["format"] == FORMAT
-            elif ours and "run" in entry:
-                self.jobs.append(Job(tuple(entry["run"]), entry["case"]))
-                self.is_finished = False
-            elif ours:
-                self.decisions.append(msgspec.convert(entry, Decision))
-                self.is_finished = True
+        try:
+            for entry in entries:
+                if "format" in entry:
+                    _require_readable(entry["format"])
+                    ours, current = entry["search"] == subject, entry["format"] == FORMAT
+                elif ours:
+                    self._read(entry, space, split)
+        except (LookupError, TypeError, ValueError):  # format 1 has no checksums
+            raise RunOutdated("its journal is damaged") from None
         if not self.jobs and any("run" in entry for entry in entries):
             raise RunOutdated("its cases are now grouped differently")
         self.jobs = list(dict.fromkeys(self.jobs))  # two commands may have shared the run
         if ours and current:
             self._heading = None
+
+    def _read(self, entry: Json, space: Space, split: Split) -> None:
+        self.is_finished = "run" not in entry
+        if self.is_finished:
+            self.decisions.append(decision := msgspec.convert(entry, Decision))
+            choice, places = decision.pick, (*decision.errored, *decision.unfinished)
+            cases, side = decision.judged, split.holdout if decision.on_holdout else split.search
+        else:
+            self.jobs.append(job := msgspec.convert((entry["run"], entry["case"]), Job))
+            choice, places, cases, side = job.choice, (), (job.case,), split.search
+        space.selection(choice)
+        if any(case >= len(side) for case in cases) or any(place >= len(self.jobs) for place in places):
+            raise IndexError
 
     def standing(self, caps: Caps) -> Decision | None:
         """The decision that ended the run, unless it is to be continued."""
@@ -104,3 +112,11 @@ class SearchJournal:
             self._journal.append(self._heading)
             self._heading = None
         self._journal.append(entry)
+
+
+def _require_readable(found: int) -> None:
+    if found > FORMAT:
+        raise InputError(
+            f"This run's journal has format {found}, and this ctxopt reads format {FORMAT}. "
+            "Upgrade ctxopt, or give another --state folder."
+        )

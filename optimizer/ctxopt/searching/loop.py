@@ -199,6 +199,9 @@ class SearchLoop:
             by_usd = each.within(Caps(usd=left.usd)) < each.within(Caps(left.calls))
             if caps.usd is not None and (caps.calls is None or by_usd):
                 return "max-usd", f"The search reached --max-usd {caps.usd:g}{rest}."
+            if self.journal.decisions and not self.evaluator.spending.sent and self.holdout.planned:
+                needed = self.allocation.spent + math.ceil(self._reserved() * each.calls)
+                rest = f": up to about {needed:,}, added calls are kept for judging another pick"
             return "max-calls", f"The search reached --max-calls {caps.calls}{rest}."
         if len(self.evidence.started) == self.space.size * self.evidence.cases:
             return "exhausted", "Every selection has been run on every case."

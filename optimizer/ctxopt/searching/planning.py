@@ -48,12 +48,15 @@ def outlook(sides: Split, judged: int, options: SearchOptions) -> str:
         return f"The caps are too low to judge {FEWEST_WINS} held-out cases, so {_ACCEPT}."
     if not reachable:
         rest = "every other case goes" if held else "every case goes"
+        if any(len(group.inputs) > 1 for group in sides.search):
+            groups = count(len(sides.search) + held, "group")
+            return f"A verdict needs {FEWEST_WINS} held-out groups, and there are {groups} in all: {_ACCEPT}."
         return (
             f"A verdict needs at least {FEWEST_WINS} held-out cases, which takes a suite of about "
             f"{math.ceil(FEWEST_WINS / options.holdout)} distinct inputs. "
             f"So {rest} to the search, and {_ACCEPT}."
         )
-    cases = count(judged, "held-out case")
+    cases = count(judged, "held-out group" if any(g.inputs[1:] for g in sides.holdout) else "held-out case")
     if "cheaper" in reachable:
         return f"{cases} can show `better`, or `cheaper` at a margin of {points(options.margin)}."
     least = math.ceil(least_margin(judged) * 100)

@@ -10,7 +10,7 @@ from ctxopt.core.case import Case
 from ctxopt.core.protocols import Evaluator, Journal
 from ctxopt.core.selection import Selection
 from ctxopt.core.variant import Variant
-from ctxopt.experiment import comparison, holdout, split, verdict
+from ctxopt.experiment import holdout, split, verdict
 from ctxopt.experiment.allocation import CallAllocation
 from ctxopt.experiment.comparison import Runs
 from ctxopt.experiment.measures import Estimate, Judgement, Side
@@ -77,10 +77,10 @@ class Search:
             loop.journal.decide(decision)
         choices = decision.choices(loop.space.baseline)
         runs = await _run_judged(loop, decision, fit.ranking, choices)
-        best, left_out = len(choices) - 1, ""
+        best, tested = len(choices) - 1, ""
         if decision.tests_savings:
-            found, why_not = loop.holdout.judge_savings(runs[0], runs[1], runs[2], self._names)
-            best, left_out = (1, why_not) if why_not else (2, "")
+            found, stay, tested = loop.holdout.judge_savings(runs[0], runs[1], runs[2], self._names)
+            best = 2 if stay else 1
         else:
             found = loop.holdout.judge(runs[0], runs[-1], self._names, on_holdout=decision.on_holdout)
         result = _result(loop, decision, fit.ranking, choices[best], found, runs[0], runs[best])
@@ -88,9 +88,10 @@ class Search:
             s: name for s, name in loop.space.selection(decision.pick).items() if name != result.best[s]
         }
         if not suggestions:
-            return result
+            notes = [f"The moves that only save were tested too. {tested}"] * bool(tested)
+            return replace(result, notes=(*notes, *result.notes))
         saved = 1 - float(np.divide(*fit.ranking.cost(np.array([decision.pick, choices[best]]))))
-        why = left_out or planning.savings_outlook(loop.split, loop.options)
+        why = tested or planning.savings_outlook(loop.split, loop.options)
         reason = f"They would save about {saved * 100:.0f} % of the cost. {why}"
         return replace(result, suggestions=suggestions, suggestions_reason=reason)
 
@@ -138,7 +139,8 @@ def _result(
         reason = f"{found.reason} But it is over --max-tokens {options.max_tokens}."
         found = replace(found, verdict="inconclusive", reason=reason)
     undecided = found.verdict == "inconclusive" and not over_limit
-    pairs, share = comparison.pairs(before, after), options.holdout or SearchOptions().holdout
+    groups = (*loop.split.search, *loop.split.holdout)
+    pairs, share = loop.holdout.pairs(before, after), options.holdout or SearchOptions().holdout
     assert found.verdict
     return SearchResult(
         verdict=found.verdict,
@@ -157,7 +159,11 @@ def _result(
         effects=tuple(findings.effects(loop.evidence, ranking, pick, loop.split.search)),
         trials=tuple(findings.trials(loop.evidence, ranking, pick).values()),
         candidates=space.names,
-        cases_to_settle=verdict.cases_to_settle(pairs, options.margin, share) if undecided else None,
+        cases_to_settle=verdict.cases_to_settle(
+            pairs, options.margin, share * len(groups) / split.size(groups)
+        )
+        if undecided
+        else None,
         search_cases=split.size(loop.split.search),
         holdout_cases=split.size(loop.split.holdout),
         outcomes=loop.guard.scored + loop.guard.errors,

@@ -73,6 +73,7 @@ class Run:
         self._requests: dict[str, str] = dict(query("SELECT key, data FROM requests WHERE run = ?", id))
         self._unsaved: list[tuple[str, str]] = []
         self._saved = 0
+        self.lacks_requests = bool(self.sent and not self._requests)  # as in format 1, or after no cap
 
     def others(self) -> Iterator[tuple[str, Json]]:
         """The id and identity of each other run of this kind, the latest first. Format 1 kept no identity."""

@@ -82,3 +82,17 @@ def test_a_copy_of_a_searched_case_neither_judges_nor_is_searched_against_its_pi
     sides = split(suite, 0.4)
     assert (sides.holdout, {case.split for group in sides.search for case in group.cases}) == ((), {"search"})
     assert "Not run: 8 cases" in sides.notes[1]
+
+
+def test_no_name_makes_exact_copies_independent():
+    copies = [
+        replace(case, id=f"{case.id} {n}", group=f"{case.id} {n}") for case in tickets(1) for n in range(9)
+    ]
+    assert [len(group.cases) for group in grouped(copies)[0]] == [9] * 8
+
+
+def test_an_input_field_called_group_with_a_few_values_is_only_an_input():
+    suite = [
+        replace(c, input=c.input | {"group": c.id[0] < "p"}, group=str(c.id[0] < "p")) for c in tickets(1)
+    ]
+    assert len(grouped(suite)[0]) == 8

@@ -69,7 +69,8 @@ def test_cases_that_err_on_both_sides_count_against_the_pick_too():
         (Cost(100, 0.0, 0.0), Cost(50, 0.0, 0.0), "cheaper", "50 % fewer tokens"),
         (Cost(100, 0.0, 0.0), Cost(50, 0.1, 0.1), "inconclusive", "at a higher price"),
         (Cost(100), Cost(50), "cheaper", "50 % fewer tokens"),
-        (Cost(100, None, 0.1), Cost(50, None, 0.2), "inconclusive", "at 2.0 times the price"),
+        (Cost(100, 0.1, 0.1), Cost(50, None, 0.2), "inconclusive", "at 2.0 times the price"),
+        (Cost(100, None, 0.0), Cost(50, 0.2, 0.2), "cheaper", "50 % fewer tokens"),
         # The pick met a prompt cache that the baseline had warmed.
         (Cost(100, 1.0, 1.0), Cost(100, 1.0, 0.2), "inconclusive", "cases. No gain is shown"),
     ],
@@ -80,10 +81,10 @@ def test_cost_is_dollars_where_every_price_is_known(before, after, verdict, word
     assert words in found.reason
 
 
-@pytest.mark.parametrize(("score", "could_lose"), [(0.0, True), (0.5, False)])
-def test_a_baseline_with_nothing_to_lose_proves_no_saving(score, could_lose):
-    failing = [Pair(score, score, Cost(100), Cost(50), could_lose)] * 97
-    found = decide([*failing, *pairs(ties=3, tokens=50)], 0.05)
+@pytest.mark.parametrize(("score", "passed"), [(0.0, False), (0.5, False), (0.02, True)])
+def test_a_baseline_with_nothing_to_lose_proves_no_saving(score, passed):
+    failing = [Pair(score, score, Cost(100), Cost(50), passed)] * 97
+    found = decide([*failing, *pairs(ties=2, tokens=50)], 0.05)
     assert found.verdict == "inconclusive"
     assert "fails nearly every case" in found.reason
 

@@ -159,6 +159,24 @@ def test_a_check_that_nothing_passes_stops_the_search_early(server, also):
     assert (found["verdict"], Path("agent.as").read_text()) == ("inconclusive", AGENT)
 
 
+def test_a_graded_check_that_nothing_passes_or_moves_stops_it_too():
+    suite(300, **{"assert": [{"type": "python", "value": "{'pass': False, 'score': 0.3}"}]})
+    assert "cannot tell good context from bad" in ctxopt(*SEARCH, code=2).stderr
+
+
+def test_a_check_with_a_typo_on_part_of_the_suite_is_shown_and_proves_no_saving():
+    suite(180)
+    broken = [
+        {"input": {"q": q}, "assert": [{"type": "python", "value": f"outptu == '{q}'"}]}
+        for q in WORDS[180:200]
+    ]
+    Path("evals/more.json").write_text(json.dumps(broken))
+    found = ctxopt_json(*SEARCH)
+    assert (found["verdict"], Path("agent.as").read_text()) == ("inconclusive", AGENT)
+    assert "raises whatever the answer" in found["reason"]
+    assert any("NameError" in note for note in found["notes"])
+
+
 def test_copies_of_a_question_count_once(server):
     """Without its manual the model happens to know 4 more of the 15 questions, which shows nothing."""
     suite(0, questions=[f"Ticket {n}: {word}?" for word in WORDS[:15] for n in range(20)])
@@ -234,6 +252,8 @@ def test_held_out_cases_that_err_on_both_sides_block_a_write(server):
     found = ctxopt_json(*SEARCH, "--concurrency", 32)
     assert (found["verdict"], Path("agent.as").read_text()) == ("inconclusive", AGENT)
     assert "errors left" in found["reason"]
+    unable_to_retry = ctxopt_json(*SEARCH, "--max-calls", 1)
+    assert (unable_to_retry["verdict"], unable_to_retry["calls"]["sent"]) == ("inconclusive", 0)
 
 
 def manual_helps(request):
@@ -270,6 +290,18 @@ def test_a_prompt_that_holds_the_time_says_so_in_a_capped_eval_too():
     again = ctxopt_json(*command)
     assert (again["cases"], again["calls"]["sent"]) == (6, 6)
     assert re.search(r'a new run.*now holds "It is \d+"', again["notes"][0])
+
+
+def test_a_run_that_noted_no_requests_still_notices_an_edited_prompt():
+    Path("agent.py").write_text(READS_PROMPT)
+    Path("prompt.txt").write_text("Answer as a clerk would.")
+    suite(6)
+    command = ("eval", *SEARCH_PYTHON[1:])
+    ctxopt(*command)
+    Path("prompt.txt").write_text("Answer as a lawyer would.")
+    again = ctxopt_json(*command, "--max-calls", 6)
+    assert (again["cases"], again["calls"]["sent"]) == (6, 6)
+    assert "prompt.txt has changed" in again["notes"][0]
 
 
 def test_raising_a_cap_buys_only_the_difference_until_a_write_makes_it_a_new_run(server):

@@ -260,7 +260,7 @@ def test_a_loss_that_only_the_holdout_shows_keeps_them_out():
 
     result = Agent(REVIEW, score, tokens=drafts_are_long).search(suite, calls=500)
     assert (result.verdict, result.best) == ("better", result.baseline | {"notes": "full"})
-    assert "below the pick" in result.suggestions_reason
+    assert "below the gain alone" in result.suggestions_reason
 
 
 def test_a_removal_that_is_itself_the_gain_is_written_alone():

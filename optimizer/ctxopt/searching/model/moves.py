@@ -10,6 +10,7 @@ The move with the least z is undone until every move left passes its threshold (
 
 from collections.abc import Callable
 from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +19,26 @@ from ctxopt.searching.model.ranking import TIE, Ranking
 from ctxopt.searching.space import Choice, Floats, Ints
 
 FEW_SITES = 8  # up to here, a move need only be likelier to help than not: more caution loses real gains
-SAVING_Z = 2.0  # that a move which also saves needs, to count as a gain
+CLEAR_Z = 2.0
+LEAST_PART = (
+    0.05  # of what the clear moves gain: a doubtful move that adds less is not worth its line of diff
+)
 LIKELY_Z = 1.28  # 9 in 10
 LEAST_SAVING = 0.005  # share of the cost
+
+Flags: TypeAlias = NDArray[np.bool_]
 
 
 def without_idle(ranking: Ranking, *picks: Choice) -> Choice:
     """The best of these, less each move that neither saves nor is shown to gain."""
     least = _threshold(ranking)
-    kept = [_eliminate(ranking, pick, lambda z, saves: saves | (z > least)) for pick in picks]
+
+    def keeps(gain: Floats, z: Floats, saves: Flags) -> Flags:
+        clear = z > CLEAR_Z
+        sizable: Flags = gain > LEAST_PART * gain[clear].sum()
+        return saves | ((z > least) & (clear | sizable))
+
+    kept = [_eliminate(ranking, pick, keeps) for pick in picks]
     plain, *others = sorted(kept, key=lambda pick: len(_moved(ranking, pick)))
     for other in others:
         rows = np.array([other, plain])
@@ -40,9 +52,10 @@ def without_idle(ranking: Ranking, *picks: Choice) -> Choice:
 
 def gains(ranking: Ranking, pick: Choice) -> Choice:
     """The pick, less each move that only saves."""
-    least = max(_threshold(ranking), SAVING_Z)
+    # Bonferroni's again: each move that saves is one more chance to pass for a gain.
+    least = max(_threshold(ranking), NormalDist().inv_cdf(1 - 0.025 / max(1, len(_moved(ranking, pick)))))
     # Where no move is clearly a gain, the last one left may still be the likely cause of one.
-    return _eliminate(ranking, pick, lambda z, saves: ~saves | (z > (least if len(z) > 1 else LIKELY_Z)))
+    return _eliminate(ranking, pick, lambda _, z, saves: ~saves | (z > (least if len(z) > 1 else LIKELY_Z)))
 
 
 def _threshold(ranking: Ranking) -> float:
@@ -51,17 +64,15 @@ def _threshold(ranking: Ranking) -> float:
     return NormalDist().inv_cdf(1 - 0.5 / tests)
 
 
-def _eliminate(
-    ranking: Ranking, pick: Choice, keeps: Callable[[Floats, NDArray[np.bool_]], NDArray[np.bool_]]
-) -> Choice:
-    """`keeps` is given each move's z, and whether the move saves."""
+def _eliminate(ranking: Ranking, pick: Choice, keeps: Callable[[Floats, Floats, Flags], Flags]) -> Choice:
+    """`keeps` is given each move's gain and z, and whether the move saves."""
     space = ranking.space
     while sites := _moved(ranking, pick):
         rows = np.array([pick, *((*pick[:site], space.baseline[site], *pick[site + 1 :]) for site in sites)])
         gain, z = _compare(ranking, rows)
         costs = ranking.cost(rows)
         saves = (costs[0] < (1 - LEAST_SAVING) * costs[1:]) | space.is_empty[space.starts + pick][sites]
-        kept = keeps(np.where(gain > TIE, z, np.minimum(z, 0)), saves)
+        kept = keeps(gain, np.where(gain > TIE, z, np.minimum(z, 0)), saves)
         if kept.all():
             break
         pick = tuple(rows[1 + np.where(kept, np.inf, z).argmin()].tolist())
@@ -80,7 +91,7 @@ def _compare(ranking: Ranking, rows: Ints) -> tuple[Floats, Floats]:
     )
     penalties = ranking.penalty(rows, ranking.costs.predict(rows))
     needed = penalties[1:] > penalties[0] + TIE  # to keep within --max-tokens, or to avoid errors
-    return np.where(needed, 1.0, scores[0] - scores[1:]), np.where(needed, np.inf, z)
+    return np.where(needed, 2 * TIE, scores[0] - scores[1:]), np.where(needed, np.inf, z)
 
 
 def _moved(ranking: Ranking, pick: Choice) -> list[int]:
