@@ -106,7 +106,8 @@ def decide(
         f"{points(abs(gain))} {'above' if gain > 0 else 'below'}" if abs(gain) >= VISIBLE else "the same as"
     )
     cases = count(seen.cases, f"held-out {names.unit}" if on_holdout else names.unit)
-    reason = f"{names.pick} scores {size} {names.baseline} on {cases}{saved.words}{ending}."
+    rest = ending + saved.words if verdict == "better" else saved.words + ending
+    reason = f"{names.pick} scores {size} {names.baseline} on {cases}{rest}."
     return Judgement(verdict=verdict, reason=reason, on_holdout=on_holdout, comparison=seen)
 
 
@@ -168,7 +169,7 @@ def cases_to_settle(pairs: Sequence[Pair], margin: float, share: float) -> int |
     The usual sample size for a paired mean: n = _POWER · variance / effect².
     """
     gains = [p.pick - p.baseline for p in pairs if p.baseline is not None and p.pick is not None]
-    if not gains:
+    if not gains or len(gains) < 0.9 * len(pairs):  # more cases would not make up for errors
         return None
     gain, variance = fmean(gains), pvariance(gains)
     sizes = []
