@@ -28,9 +28,17 @@ def closed_url():
 def no_real_provider(monkeypatch, request, closed_url):
     """No test, nor any process that it starts, has a real key or a real provider's address."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "OLLAMA_", "AGENTSCRIPT_")):
+        if name.startswith(
+            ("OPENAI_", "ANTHROPIC_", "OLLAMA_", "AZURE_", "GOOGLE_", "GEMINI_", "AGENTSCRIPT_")
+        ):
             monkeypatch.delenv(name)
-    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OLLAMA_BASE_URL", "OLLAMA_HOST"):
+    for name in (
+        "OPENAI_BASE_URL",
+        "ANTHROPIC_BASE_URL",
+        "OLLAMA_BASE_URL",
+        "OLLAMA_HOST",
+        "GOOGLE_GEMINI_BASE_URL",
+    ):
         monkeypatch.setenv(name, closed_url)
     monkeypatch.setenv("CTXOPT_BACKOFF", "0.002")
     if not request.node.get_closest_marker("real_model"):
@@ -40,7 +48,7 @@ def no_real_provider(monkeypatch, request, closed_url):
 
 @pytest.fixture
 def server(monkeypatch, no_real_provider):
-    """A scripted server that stands in for all three providers."""
+    """A scripted server that stands in for every provider."""
     with ModelServer() as running:
         for name, value in running.env.items():
             monkeypatch.setenv(name, value)

@@ -11,8 +11,9 @@ from ctxopt.authoring import agentscript_shapes, first_suite, python_shapes
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, replace_files, shown
 from ctxopt.models.address import parse_uri
+from ctxopt.models.environment import Providers
 from ctxopt.suite.loading import SUFFIXES, suite_path
-from ctxopt.suite.settings import FILE_NAMES
+from ctxopt.suite.settings import FILE_NAMES, find_settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Start:
 
 def start(target: str | None, fixtures: Path, model: str | None) -> Start:
     if model:
-        parse_uri(model)
+        parse_uri(model, Providers(find_settings(fixtures).providers))
     if fixtures.suffix.lower() in SUFFIXES or fixtures.is_file():
         raise InputError(f"--fixtures names the folder to put the suite in, and {fixtures} is a file's name.")
     target = target or _only_agent() or "agent.as"

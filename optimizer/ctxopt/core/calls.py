@@ -1,10 +1,12 @@
 """Model calls, apart from any provider's wire format."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ctxopt.core.jsontext import Json
+
+EMPTIED = " The reply used up max_output before any text, as a reasoning model's can. Raise max_output."
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,28 @@ class Prompt:
     temperature: float | None = None
     think: bool | str = False
     model_name: str | None = None  # the import's name, which --model overrides; None is never overridden
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str  # as the model wrote them, which is usually JSON
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: str  # "system", "user", "assistant" or "tool"
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""  # of the call that a tool's result answers
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    schema: str  # of its parameters, as JSON
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +62,21 @@ class Call:
     reused: bool = False
     cut_short: bool = False  # the reply stopped at max_output
     uncached_usd: float | None = None  # its price without the provider's prompt cache, if it used that
+    tool_calls: tuple[ToolCall, ...] = ()  # in the reply
+    turns: tuple[Message, ...] = ()  # empty where `system` and `user` say it all; read `messages`
+    tools: tuple[Tool, ...] = ()  # that were offered
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        return self.turns or (Message("system", self.system), Message("user", self.user))
+
+    @property
+    def emptied(self) -> bool:
+        return self.cut_short and not self.reply.strip()
+
+    def for_record(self) -> "Call":
+        """Without what every call of a conversation repeats, and `system` and `user` already show."""
+        return replace(self, turns=(), tools=()) if self.turns or self.tools else self
 
 
 # Raises AgentFailure, OutsideError, Halt, CapReached or InputError.

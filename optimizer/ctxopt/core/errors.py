@@ -9,6 +9,14 @@ class InputError(CtxoptError):
     """Bad source, fixture, setting or usage. Stops the command."""
 
 
+class RefusedOption(InputError):
+    """A provider refuses an option of a request, and so every request that has it."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class AgentFailure(CtxoptError):
     """The agent failed by its own doing: a broken contract, a missing file, a limit. The case scores 0."""
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import quote
 
 from ctxopt.core.jsontext import Json
@@ -54,9 +54,9 @@ class Secrets:
         for name in re.findall(r"[\"'](\w+)(?=[\"'])", text) if "env://" in text else ():
             self.add(name, os.environ.get(name, ""))
 
-    def add_provider_keys(self) -> None:
-        for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
-            if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY:
+    def add_provider_keys(self, keys: Mapping[str, str]) -> None:
+        for name, key in keys.items():
+            if len(key) >= SHORTEST_KEY:
                 self.add(name, key)
 
     def mask(self, value: Json) -> Json:

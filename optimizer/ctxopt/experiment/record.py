@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
@@ -122,7 +122,14 @@ async def about(session: Session, suite: Suite, outcomes: Iterable[Outcome]) -> 
 
 def save(session: Session, record: Record) -> None:
     assert session.run is not None
-    data = msgspec.to_builtins(record, enc_hook=str)
+    outcomes: dict[str, Any] = {
+        name: tuple(
+            replace(o, calls=tuple(call.for_record() for call in o.calls)) for o in getattr(record, name)
+        )
+        for name in record.__dataclass_fields__
+        if name.endswith("outcomes")
+    }
+    data = msgspec.to_builtins(replace(record, **outcomes), enc_hook=str)
     session.run.finish({"version": VERSION, "kind": record.kind, "record": data})
 
 

@@ -20,6 +20,7 @@ from ctxopt.experiment.evaluator import AgentEvaluator
 from ctxopt.experiment.identity import difference, identify
 from ctxopt.experiment.options import Options
 from ctxopt.experiment.progress import ProgressListener
+from ctxopt.models.environment import Providers
 from ctxopt.models.meter import Meter
 from ctxopt.runners.opening import open_runner
 from ctxopt.runners.runner import Runner
@@ -86,6 +87,7 @@ class Session:
             concurrency=cluster.concurrency if cluster else options.concurrency,
             caps=Caps(options.max_calls, options.max_usd),
             prices=settings.prices,
+            providers=Providers(settings.providers),
             fresh=options.fresh,
             run=self.run,
             sender=cluster.sender if cluster else None,
@@ -148,7 +150,7 @@ class Session:
         settings = self.settings
         self.secrets.add_named(snapshot.sources.values())
         if imports(snapshot, "tool"):  # one may come across a key, as in a .env file
-            self.secrets.add_provider_keys()
+            self.secrets.add_provider_keys(meter.providers.keys())
         if self._mode not in ("mock", "dry-run"):
             models = (meter.resolve(name, uri) for name, uri in snapshot.models.items())
             meter.require(filter(None, [*models, *meter.overrides.values(), settings.judge]))

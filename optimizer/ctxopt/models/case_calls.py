@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ctxopt.core.calls import Call, Prompt
-from ctxopt.core.errors import AgentFailure, InputError, OutsideError, RunOutdated
+from ctxopt.core.calls import Call, Message, Prompt, Tool
+from ctxopt.core.errors import AgentFailure, OutsideError, RunOutdated
 from ctxopt.core.jsontext import Json, compact, digest
 from ctxopt.models.address import Model
+from ctxopt.models.formats.base import MALFORMED
+from ctxopt.models.formats.embeddings import vectors
 from ctxopt.models.meter import Meter
-from ctxopt.models.reading import vectors
+from ctxopt.models.reading import tool_calls
 from ctxopt.models.wire import Request, chat_request, embedding_request
 from ctxopt.store.reply import Reply
 
@@ -33,6 +35,7 @@ class CaseCalls:
         self, meter: Meter, repeat: int = 0, *, dry: bool = False, expected: Collection[str] | None = None
     ) -> None:
         self.expected = expected
+        self.signatures: dict[str, Json] = {}  # of translated tool calls; see `formats.adapting`
         self._meter, self.repeat, self._dry = meter, repeat, dry
         self._seen: Counter[str] = Counter()
         self._abandoned: dict[str, list[int]] = {}
@@ -54,10 +57,6 @@ class CaseCalls:
     async def embed(self, uri: str, texts: Sequence[str]) -> list[list[float]]:
         """A vector for each text. Each is a call of its own, so no text is paid for twice in any company."""
         model = self._meter.model(uri)
-        if model.provider == "anthropic":
-            raise InputError(
-                f"{uri}: Anthropic has no embeddings. Use an openai://, ollama:// or local:// model."
-            )
         distinct = list(dict.fromkeys(texts))
         found = {}
         for start in range(0, len(distinct), EMBED_TOGETHER):
@@ -87,8 +86,12 @@ class CaseCalls:
         occurrence = abandoned.pop() if abandoned else self._seen[identity]
         self._seen[identity] = max(self._seen[identity], occurrence + 1)
         # An embedding is not a sample.
-        sample = (0, 0) if request.format == "embeddings" else (self.repeat, occurrence)
+        sample = (0, 0) if request.format.embeds else (self.repeat, occurrence)
         key = digest(identity, *sample)
+        if request.former:
+            request = replace(
+                request, former=None, former_key=digest(self._meter.identify(request.former), *sample)
+            )
         place = len(self._calls)
         self._calls.append(None)
         if self._dry:
@@ -97,7 +100,7 @@ class CaseCalls:
             reply, reused = stored or self._meter.guess(request, text), stored is not None
         else:
             self._require_expected(key, request, place)
-            if any(sample) or request.model.provider == "local":
+            if any(sample) or request.model.embedded:
                 request = replace(request, seed=int(digest(*sample)[:7], 16))
             try:
                 reply, reused = await self._meter.fetch(key, request)
@@ -105,6 +108,7 @@ class CaseCalls:
                 # A client that hangs up and asks again wants the reply on its way, not a second sample.
                 self._abandoned.setdefault(identity, []).append(occurrence)
                 raise
+        turns, tools = _conversation(request)
         call = self._calls[place] = Call(
             key=key,
             model=request.model.uri,
@@ -120,14 +124,32 @@ class CaseCalls:
             reused=reused,
             cut_short=reply.cut_short,
             uncached_usd=self._meter.uncached_usd(request.model, reply),
+            tool_calls=tool_calls(request, reply),
+            turns=turns,
+            tools=tools,
         )
         return call, reply
 
     def _require_expected(self, key: str, request: Request, place: int) -> None:
-        if self.expected is None or key in self.expected or self._meter.stored(key, request):
+        if (
+            self.expected is None
+            or key in self.expected
+            or request.former_key in self.expected
+            or self._meter.stored(key, request)
+        ):
             return
         if all(call.reused for call in self.made):  # a reply bought anew may lead anywhere
             raise UnexpectedRequest(place, f"{request.system}\n{request.user}")
+
+
+def _conversation(request: Request) -> tuple[tuple[Message, ...], tuple[Tool, ...]]:
+    if not request.from_client:
+        return (), ()
+    try:
+        turns, tools = request.format.conversation(json.loads(request.body))
+    except MALFORMED:  # the provider took what we cannot read
+        return (), ()
+    return () if turns == (Message("system", request.system), Message("user", request.user)) else turns, tools
 
 
 def _fitting(schema: Json) -> Json:

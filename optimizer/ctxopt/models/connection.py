@@ -1,6 +1,7 @@
 """One attempt at one request, over a shared pool of connections."""
 
 import math
+import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,22 +9,26 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from ctxopt.models.environment import api_key, number_from
-from ctxopt.models.faults import Cause, Fault, one_line
+from ctxopt.models.environment import LOOPBACK, Providers, number_from
+from ctxopt.models.faults import Fault, one_line
+from ctxopt.models.formats.vendors import CREDENTIALS, Cause
 from ctxopt.models.reading import read_reply
-from ctxopt.models.wire import CREDENTIALS, STAND_IN_KEY, Request
+from ctxopt.models.wire import STAND_IN_KEY, Request
 from ctxopt.store.reply import Reply
 
 if TYPE_CHECKING:
+    import ssl
+
     import aiohttp
 
 MAX_REPLY = 32_000_000  # bytes, after decompression
-TIMEOUT = 180.0  # seconds
+TIMEOUT = 600.0  # seconds, as in the providers' SDKs
 CONNECT_TIMEOUT = 5.0
 
 
 class Connection:
-    def __init__(self, timeout: float | None) -> None:
+    def __init__(self, timeout: float | None, providers: Providers) -> None:
+        self._providers = providers
         self._timeout = timeout or number_from("AGENTSCRIPT_LLM_TIMEOUT_MS", 0) / 1000 or TIMEOUT
         self._session: aiohttp.ClientSession | None = None
 
@@ -42,7 +47,7 @@ class Connection:
     async def exchange(self, method: str, request: Request) -> tuple[str, "aiohttp.ClientResponse"]:
         import aiohttp
 
-        headers = _headers(request)
+        headers = _headers(request, self._providers)
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=CONNECT_TIMEOUT),
@@ -56,6 +61,7 @@ class Connection:
                 headers=headers,
                 allow_redirects=False,
                 proxy=_proxy(request.model.base),
+                ssl=_trusted() if request.url.lower().startswith("https:") else True,
             ) as response:
                 body = (await _read(response)).decode("utf-8-sig", errors="replace")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
@@ -82,20 +88,37 @@ async def _read(response: "aiohttp.ClientResponse") -> bytearray:
     return body
 
 
-def _headers(request: Request) -> dict[str, str]:
-    headers = {"content-type": "application/json"}
-    anthropic = request.model.provider == "anthropic"
-    if anthropic:
-        headers["anthropic-version"] = "2023-06-01"
+def _headers(request: Request, providers: Providers) -> dict[str, str]:
+    model, provider = request.model, request.model.provider
+    headers = {"content-type": "application/json"} | dict(provider.headers)
+    custom = os.environ.get(provider.headers_variable) if provider.headers_variable else None
+    # They may hold a key, so they go only to the address beside which they were set.
+    if custom and not (
+        request.as_in_production or model.names_host or providers.address_from_file(provider, model.base)
+    ):
+        lines = (line.partition(":") for line in custom.splitlines())
+        headers |= {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
     headers |= request.headers
-    if headers.keys().isdisjoint(CREDENTIALS):
-        headers |= {"x-api-key": STAND_IN_KEY} if anthropic else {"authorization": f"Bearer {STAND_IN_KEY}"}
-    for name in CREDENTIALS:
-        if STAND_IN_KEY in headers.get(name, ""):
-            given = headers.pop(name)
-            if key := api_key(request.model):
-                headers[name] = given.replace(STAND_IN_KEY, key)
+    stand_ins = {name: headers.pop(name) for name in CREDENTIALS if STAND_IN_KEY in headers.get(name, "")}
+    has_own = any(name in headers for name in CREDENTIALS)
+    if not stand_ins and (not has_own or not request.from_client):
+        stand_ins = {"": ""}
+    if has_own and not providers.keys(provider):
+        return headers
+    for given, value in stand_ins.items():
+        key, usual = providers.key(provider, model.uri, model.base, value.partition(":")[2])
+        name = usual if usual == "authorization" else given or usual
+        if key:
+            headers.setdefault(name, f"Bearer {key}" if name == "authorization" else key)
     return headers
+
+
+@cache
+def _trusted() -> "ssl.SSLContext":
+    """The certificates that the SDKs trust: the system's, or those of SSL_CERT_FILE or SSL_CERT_DIR."""
+    from httpx2 import create_ssl_context
+
+    return create_ssl_context()
 
 
 @cache
@@ -105,8 +128,12 @@ def _proxy(base: str) -> str | None:
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(base)
-    direct = parts.hostname in ("localhost", "127.0.0.1", "::1") or proxy_bypass(parts.netloc)
-    return None if direct else getproxies().get(parts.scheme)
+    if parts.hostname in LOOPBACK or proxy_bypass(parts.netloc):
+        return None
+    proxies = getproxies()
+    if proxy := proxies.get(parts.scheme) or proxies.get("all"):
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+    return proxy if proxy and not proxy.startswith("socks") else None  # aiohttp has no SOCKS
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

@@ -1,40 +1,34 @@
 """What the gateway does with one request: which model gets it, in which format, and what comes back."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from ctxopt.core.errors import AgentFailure, InputError
+from ctxopt.core.errors import AgentFailure, InputError, OutsideError, RefusedOption
 from ctxopt.core.jsontext import Json
-from ctxopt.models.address import Model, base_url
+from ctxopt.models.address import Model
 from ctxopt.models.case_calls import CaseCalls
-from ctxopt.models.conversation import output_limit, transcript
+from ctxopt.models.environment import Providers
+from ctxopt.models.formats import adapting, vendors
+from ctxopt.models.formats.base import MALFORMED, Format
+from ctxopt.models.formats.registry import CHAT, format_of
+from ctxopt.models.formats.vendors import Provider
 from ctxopt.models.meter import Meter
-from ctxopt.models.translate_reply import translate_reply
-from ctxopt.models.translate_request import translate_request
-from ctxopt.models.wire import CREDENTIALS, STAND_IN_KEY, Request, format_of
+from ctxopt.models.translating import completion, translate_reply, translate_request
+from ctxopt.models.wire import STAND_IN_KEY, Request
+from ctxopt.store.reply import Reply
 
-_OPENAI_PATHS = ("/chat/completions", "/responses", "/embeddings")
-_METERED = {
-    "openai": _OPENAI_PATHS,
-    "anthropic": ("/messages", "/chat/completions"),
-    "ollama": ("/api/chat", "/api/generate", "/api/embed", "/api/embeddings", "/messages", *_OPENAI_PATHS),
-}
-# Frameworks ask these before a call. They cost nothing and change nothing.
-_LOOK_UPS = re.compile(
-    r"GET /(models(/\w[\w.:-]*)?|api/(tags|version|ps))"
-    r"|POST /(api/show|messages/count_tokens|responses/input_tokens)"
+# Of the client's connection to the gateway, not of its request.
+_LOCAL_HEADERS = re.compile(
+    "host|connection|keep-alive|te|trailer|upgrade|expect|proxy-.*|content-(length|type)|.*-encoding"
 )
-_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta", "openai-organization", "openai-project")
-_USAGE_EVENT = re.compile(r'^data:[^\n]*"choices": ?\[\][^\n]*"usage": ?\{[^\n]*\n\r?\n?', re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
 class Incoming:
-    provider: str  # whose address the client called
+    provider: Provider  # whose address the client called
     method: str
     path: str  # what the client put after that address
     query: str
@@ -43,7 +37,11 @@ class Incoming:
 
     @property
     def endpoint(self) -> str:
-        return self.path.removeprefix("/v1")
+        return self.path[3:] if self.path.startswith("/v1/") else self.path
+
+    @property
+    def format(self) -> Format:
+        return format_of(self.path) or format_of(self.provider.chat_path) or CHAT
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,103 +49,147 @@ class Answer:
     body: str
     status: int = 200
     content_type: str = "application/json"
+    rejection: OutsideError | RefusedOption | None = None  # unless the agent goes on to ask in another way
 
 
 async def forward(
     incoming: Incoming, meter: Meter, calls: CaseCalls, models: Mapping[tuple[str, str], str]
 ) -> Answer:
     """Raises AgentFailure for a malformed request, and whatever the meter raises."""
-    if _LOOK_UPS.fullmatch(f"{incoming.method} {incoming.endpoint}"):
-        request = _as_sent(incoming, _configured(incoming, ""))
+    providers, provider, format = meter.providers, incoming.provider, incoming.format
+    if re.fullmatch(vendors.LOOK_UPS, f"{incoming.method} {incoming.path}"):
+        request = _as_sent(incoming, _configured(provider, "", providers), providers)
         return Answer(*await meter.sender.look_up(incoming.method, request))
-    body = _checked(incoming)
-    format, name = format_of(incoming.path) or "", body["model"]
-    model = _configured(incoming, name)
-    uri = models.get((incoming.provider, name))
-    if uri is None and format != "embeddings":
-        uri = meter.resolve(name, "")
-    target = meter.model(uri) if uri else model
-    if uri and target.provider == model.provider and target.base == base_url(model.provider):
-        target = replace(target, base=model.base)  # the URI names no host
-    streams = bool(body.get("stream", format in ("ollama", "generate")))
-    sent = body | {"model": target.name}
-    if translated := target.provider != incoming.provider:
-        path = "/v1/chat/completions" if target.provider == "ollama" else "/chat/completions"
-        sent = {"model": target.name} | translate_request(format, body, target)
-        request = Request(target, path, b"", "", "", headers=(("authorization", f"Bearer {STAND_IN_KEY}"),))
+    body, name = _checked(incoming)
+    uri = models.get((provider.name, name)) or ("" if format.embeds else meter.resolve(name, ""))
+    own = _configured(provider, name, providers)
+    target = meter.model(uri) if uri else own
+    streams = format.streams(incoming.path, body)
+    if translated := target.provider != provider:
+        request = _translated(format, body, target, calls)
     else:
-        request = _as_sent(incoming, target, moved=target.base != model.base)
-    # An OpenAI stream counts its tokens only if asked to, in a last event that this client does not expect.
-    options = body.get("stream_options") or {}
-    if uncounted := streams and not translated and format == "openai" and not options.get("include_usage"):
-        sent["stream_options"] = options | {"include_usage": True}
-    if translated or sent != body:
-        request = replace(request, body=json.dumps(sent, separators=(",", ":")).encode())
-    system, user = transcript(body)
-    limit = 0 if format == "embeddings" else output_limit(sent)
-    _, reply = await calls.exchange(replace(request, system=system, user=user, max_output=limit))
+        if not target.names_host or target.base == own.base:
+            target = replace(own, uri=target.uri, name=target.name)
+        request = _renamed(incoming, body, name, target, own, providers)
+    try:
+        system, user = format.transcript(body)
+    except MALFORMED as error:
+        raise AgentFailure(f"The request is malformed ({type(error).__name__}: {error}).") from None
+    limit = format.output_limit(body)
+    choices = format.choices(body) if format is CHAT or not translated else 1
+    limit = 0 if format.embeds else limit and limit * choices
+    request = replace(request, system=system, user=user, max_output=limit, from_client=True)
+    _, reply = await calls.exchange(request)
     if reply.status >= 400:
-        return Answer(reply.body, reply.status, reply.content_type)
+        return Answer(reply.body, reply.status, reply.content_type, _rejection(reply))
     if translated and reply.failure:
         raise AgentFailure(reply.failure)
     if translated or not reply.body:
-        text, content_type = translate_reply(format, body, reply, streams)
+        said = completion(body, reply)
+        calls.signatures |= adapting.signatures(said.calls)
+        text, content_type = translate_reply(format, said, streams)
         return Answer(text, 200, content_type)
-    return Answer(_USAGE_EVENT.sub("", reply.body) if uncounted else reply.body, 200, reply.content_type)
+    uncounted = streams and format.with_usage(body) != body
+    return Answer(format.without_usage(reply.body) if uncounted else reply.body, 200, reply.content_type)
 
 
-def _checked(incoming: Incoming) -> dict[str, Json]:
-    if incoming.method != "POST" or incoming.endpoint not in _METERED[incoming.provider]:
+def _rejection(reply: Reply) -> OutsideError | RefusedOption | None:
+    if reply.refused_option:
+        return RefusedOption(reply.rejection, reply.refused_option)
+    return OutsideError(reply.rejection) if reply.rejection else None
+
+
+def _checked(incoming: Incoming) -> tuple[dict[str, Json], str]:
+    """The body, and the name of the model that it asks for."""
+    route = re.fullmatch(incoming.provider.metered, incoming.path)
+    if incoming.method != "POST" or not route:
         raise InputError(
-            f"The agent called {incoming.method} {quote(incoming.path[:200])} of {incoming.provider}, which "
-            "the gateway cannot meter: it passes chat, Responses and embedding calls. Give that client its "
-            "own base_url and key."
+            f"The agent called {incoming.method} {quote(incoming.path[:200])} of {incoming.provider.name}, "
+            "which the gateway cannot meter: it passes chat, Responses and embedding calls. Give that client "
+            "its own base_url and key."
         )
     try:
         body = json.loads(incoming.body)
     except (ValueError, RecursionError) as error:
         raise AgentFailure(f"The request is not JSON: {error}.") from None
-    name = body.get("model") if isinstance(body, dict) else None
+    if not isinstance(body, dict):
+        raise AgentFailure("The request is not a JSON object.")
+    name = route.groupdict().get("name") or incoming.format.model_name(incoming.path, body)
     if not (isinstance(name, str) and name and name.isprintable()):
         raise AgentFailure("The request names no model.")
     if not isinstance(body.get("stream_options") or {}, dict):
         raise AgentFailure("The request's stream_options is not an object.")
     if body.get("background"):
         raise InputError("The gateway cannot meter a background response. Call without background=True.")
-    return dict(body)
+    return body, name
 
 
-def _configured(incoming: Incoming, name: str) -> Model:
+def _configured(provider: Provider, name: str, providers: Providers) -> Model:
     """The model where the client would have found it. Nothing in a request can choose another host."""
-    provider = incoming.provider
-    prefix = provider.upper()
-    given = [
-        v for v in (f"{prefix}_BASE_URL", f"{prefix}_API_BASE", f"{prefix}_API_URL") if os.environ.get(v)
-    ]
-    base = base_url(provider, *given[:1])
-    if provider == "ollama":
-        host = os.environ.get("OLLAMA_HOST", "").strip().rstrip("/")
-        base = _ollama_host(host) if host and not given else base.removesuffix("/v1")
-    slashes = "///" if re.search("[:/]", name) else "//"
-    return Model(f"{provider}:{slashes}{name}", provider, base, name)
+    slashes = "///" if provider.in_reference and re.search("[:/]", name) else "//"
+    former = providers.former_base(provider, for_client=True)
+    return Model(f"{provider.name}:{slashes}{name}", provider, providers.base(provider), name, (), former)
 
 
-def _ollama_host(host: str) -> str:
-    """OLLAMA_HOST may leave out the scheme, and then the port."""
-    if "://" in host:
-        return host
-    authority, slash, path = host.partition("/")
-    port = "" if re.search(r":\d+$", authority) else ":11434"
-    return f"http://{'127.0.0.1' if authority.startswith(':') else ''}{authority}{port}{slash}{path}"
+def _translated(format: Format, body: Json, target: Model, calls: CaseCalls) -> Request:
+    chat = translate_request(format, body, target)
+    signed = adapting.with_signatures(chat, calls.signatures) if calls.signatures else chat
+    headers = (("authorization", f"Bearer {STAND_IN_KEY}"),)
+    path = target.provider.translated_path
+    request = Request(target, path, _encoded(signed), "", "", headers=headers, adaptable=True)
+    return request.with_former(body=_encoded(chat) if calls.signatures else None)
 
 
-def _as_sent(incoming: Incoming, model: Model, *, moved: bool = False) -> Request:
-    """A request that has `moved` to another address leaves the client's own key behind."""
+def _renamed(
+    incoming: Incoming, body: Json, name: str, target: Model, own: Model, providers: Providers
+) -> Request:
+    """The client's request, for a model of its own provider."""
+    format, path, sent = incoming.format, incoming.path, body
+    if target.name != name:
+        path, sent = format.with_model(path, body, target.name)
+        route = re.fullmatch(incoming.provider.metered, path)
+        if route and route.groupdict().get("name"):
+            path = path[: route.start("name")] + quote(target.name, safe="") + path[route.end("name") :]
+    if format.streams(path, body):
+        sent = format.with_usage(sent)
+    incoming = replace(incoming, path=path, body=incoming.body if sent == body else _encoded(sent))
+    moved = target.base != own.base
+    request = _as_sent(incoming, target, providers, moved=moved)
+    if moved or target.former_base in ("", target.base):
+        return request
+    return request.with_former(
+        path=_as_sent(incoming, replace(target, base=target.former_base), providers).path
+    )
+
+
+def _as_sent(incoming: Incoming, model: Model, providers: Providers, *, moved: bool = False) -> Request:
+    """A request that has `moved` to another address leaves the client's own key and headers behind."""
     # Anthropic's SDK adds the /v1 itself, where the reference runtime does not.
     path = incoming.endpoint if moved or model.base.endswith("/v1") else incoming.path
-    if model.provider == "ollama" and not incoming.endpoint.startswith("/api/"):
+    if model.provider.own_server and not incoming.endpoint.startswith("/api/"):
         path = f"/v1{incoming.endpoint}"
-    names = _HEADERS if moved else (*_HEADERS, *CREDENTIALS)
-    headers = tuple((name, value) for name in names if (value := incoming.headers.get(name)))
-    query = f"?{incoming.query}" if incoming.query else ""
-    return Request(model, path + query, incoming.body, "", "", headers=headers)
+    given = {name.lower(): incoming.headers[name] for name in incoming.headers}
+    parameter, header = vendors.KEY_IN_QUERY
+    query = []
+    for pair in filter(None, incoming.query.split("&")):
+        if pair.startswith(f"{parameter}="):  # an address is printed in errors
+            given[header] = unquote(pair.partition("=")[2])
+        else:
+            query.append(pair)
+    # A key that the sender has too need not travel, as it would between a cluster's machines.
+    for variable, key in providers.keys(model.provider).items():
+        for name in vendors.CREDENTIALS:
+            if given.get(name, "").removeprefix("Bearer ") == key:
+                given[name] = f"{STAND_IN_KEY}:{variable}"
+    headers = tuple(
+        (name, value)
+        for name, value in given.items()
+        if value and (name in vendors.FEATURE_HEADERS if moved else not _LOCAL_HEADERS.fullmatch(name))
+    )
+    return Request(
+        model, path + ("?" + "&".join(query) if query else ""), incoming.body, "", "", headers=headers
+    )
+
+
+def _encoded(body: Json) -> bytes:
+    return json.dumps(body, separators=(",", ":")).encode()

@@ -9,6 +9,7 @@ async with Gateway(meter) as gateway:
 
 import asyncio
 import json
+import os
 import secrets
 import socket
 import time
@@ -17,8 +18,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
-from ctxopt.core.errors import AgentFailure, CtxoptError, OutsideError
+from ctxopt.core.errors import AgentFailure, CtxoptError, OutsideError, RefusedOption
 from ctxopt.models.case_calls import CaseCalls
+from ctxopt.models.formats.base import Format
+from ctxopt.models.formats.registry import CHAT, format_of
 from ctxopt.models.forwarding import Answer, Incoming, forward
 from ctxopt.models.meter import Meter
 from ctxopt.models.wire import STAND_IN_KEY
@@ -28,21 +31,15 @@ if TYPE_CHECKING:
 
 MAX_REQUEST = 64_000_000  # bytes
 
-# The official clients, the reference runtime, LangChain, LlamaIndex and LiteLLM read these between them.
-_ADDRESSES = {
-    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
-    "ollama": ("OLLAMA_BASE_URL", "OLLAMA_API_BASE", "OLLAMA_HOST"),
-}
-
 
 @dataclass(slots=True)
-class _Visit:
-    """One outcome's use of a pass. A late reply to one outcome cannot touch the next."""
+class _CaseState:
+    """A client's calls for one outcome. A late reply to one outcome cannot touch the next."""
 
     calls: CaseCalls
     problem: CtxoptError | None = None
     timed_out: dict[bytes, OutsideError] = field(default_factory=dict)  # by request, until it is answered
+    rejection: OutsideError | RefusedOption | None = None  # until a later call is answered
     open_calls: int = 0
     since: float = 0.0
     waited: float = 0.0
@@ -60,13 +57,13 @@ class _Visit:
                 self.waited += time.monotonic() - self.since
 
 
-class Pass:
-    """One process's way in. Its token is part of the address, since Ollama's clients send no key."""
+class Client:
+    """One process that may call the gateway. Its token is in the address, since some clients send no key."""
 
     def __init__(self, gateway: "Gateway", calls: CaseCalls, models: Mapping[tuple[str, str], str]) -> None:
         self.token = secrets.token_hex(16)
         self.models = models
-        self.visit = _Visit(calls)
+        self.state = _CaseState(calls)
         self._gateway = gateway
 
     def __enter__(self) -> Self:
@@ -76,38 +73,50 @@ class Pass:
         self.close()
 
     def close(self) -> None:
-        self._gateway.passes.pop(self.token, None)
+        self._gateway.clients.pop(self.token, None)
 
     def rebind(self, calls: CaseCalls) -> None:
         """Charge later calls to `calls`, and start `problem` and `waited` afresh."""
-        self.visit = _Visit(calls)
+        self.state = _CaseState(calls)
 
     @property
     def env(self) -> dict[str, str]:
-        """What to add to the process's environment. It replaces the real keys."""
-        host = self._gateway.host
-        found = {"OPENAI_API_KEY": STAND_IN_KEY, "ANTHROPIC_API_KEY": STAND_IN_KEY}
-        for provider, names in _ADDRESSES.items():
-            found |= dict.fromkeys(names, f"http://{host}/{self.token}/{provider}")
+        """What to add to the process's environment.
+
+        Only the keys of the reference runtime's providers get stand-ins: the others also serve other APIs.
+        """
+        host, providers = self._gateway.host, self._gateway.providers
+        found: dict[str, str] = {}
+        for name, provider in providers.by_name.items():
+            if providers.has_address(provider):
+                found |= dict.fromkeys(provider.addresses, f"http://{host}/{self.token}/{name}")
+            if not provider.in_reference:
+                found |= {
+                    n: key for n, key in providers.keys(provider).items() if n not in found | os.environ
+                }
+            elif provider.keys:
+                found[provider.keys[0][0]] = STAND_IN_KEY
         return found | dict.fromkeys(("no_proxy", "NO_PROXY"), _no_proxy())
 
     @property
     def problem(self) -> CtxoptError | None:
         """An OutsideError, Halt, CapReached or InputError that a call met, whatever the agent made of it."""
-        return self.visit.problem or next(iter(self.visit.timed_out.values()), None)
+        state = self.state
+        return state.problem or next(iter(state.timed_out.values()), state.rejection)
 
     @property
     def waited(self) -> float:
         """Seconds so far with a call in the meter, which are not the agent's own."""
-        visit = self.visit
-        return visit.waited + (time.monotonic() - visit.since if visit.open_calls else 0.0)
+        state = self.state
+        return state.waited + (time.monotonic() - state.since if state.open_calls else 0.0)
 
 
 class Gateway:
     """It opens its port on first use."""
 
     def __init__(self, meter: Meter) -> None:
-        self.passes: dict[str, Pass] = {}
+        self.clients: dict[str, Client] = {}
+        self.providers = meter.providers
         self._meter = meter
         self._socket: socket.socket | None = None
         self._started: asyncio.Task[web.ServerRunner] | None = None
@@ -119,7 +128,7 @@ class Gateway:
         await self.close()
 
     async def close(self) -> None:
-        self.passes.clear()
+        self.clients.clear()
         started, self._started, self._socket = self._started, None, None
         if started:
             await (await started).cleanup()
@@ -132,10 +141,10 @@ class Gateway:
             self._started = asyncio.create_task(self._serve(self._socket))
         return f"127.0.0.1:{self._socket.getsockname()[1]}"
 
-    def admit(self, calls: CaseCalls, models: Mapping[tuple[str, str], str] | None = None) -> Pass:
+    def admit(self, calls: CaseCalls, models: Mapping[tuple[str, str], str] | None = None) -> Client:
         """`models` gives the URI that answers for a (provider, model name), ahead of any --model."""
-        entry = Pass(self, calls, models or {})
-        self.passes[entry.token] = entry
+        entry = Client(self, calls, models or {})
+        self.clients[entry.token] = entry
         return entry
 
     async def _serve(self, listening: socket.socket) -> "web.ServerRunner":
@@ -150,20 +159,21 @@ class Gateway:
     async def _handle(self, request: "web.BaseRequest") -> "web.Response":
         from aiohttp import web
 
-        token, provider, path = [*request.path[1:].split("/", 2), "", ""][:3]
-        entry = self.passes.get(token)
-        if entry is None or provider not in _ADDRESSES:
-            answer = _refusal(provider, 401, "this address lacks a current token of the gateway.")
+        token, name, path = [*request.path[1:].split("/", 2), "", ""][:3]
+        entry, provider = self.clients.get(token), self.providers.by_name.get(name)
+        format = format_of(f"/{path}") or CHAT
+        if entry is None or provider is None:
+            answer = _refusal(format, 401, "this address lacks a current token of the gateway.")
         else:
-            visit = entry.visit
+            state = entry.state
             try:
                 body = await request.clone(client_max_size=MAX_REQUEST).read()
             except web.HTTPRequestEntityTooLarge:
-                answer = _refusal(provider, 413, f"the request is over {MAX_REQUEST // 10**6} MB.")
+                answer = _refusal(format, 413, f"the request is over {MAX_REQUEST // 10**6} MB.")
             else:
                 query = request.rel_url.raw_query_string
                 incoming = Incoming(provider, request.method, f"/{path}", query, request.headers, body)
-                answer = await self._answer(incoming, visit, entry.models)
+                answer = await self._answer(incoming, state, entry.models)
         response = web.Response(
             status=answer.status,
             body=answer.body.encode(errors="replace"),
@@ -175,20 +185,22 @@ class Gateway:
         return response
 
     async def _answer(
-        self, incoming: Incoming, visit: _Visit, models: Mapping[tuple[str, str], str]
+        self, incoming: Incoming, state: _CaseState, models: Mapping[tuple[str, str], str]
     ) -> Answer:
-        started = time.monotonic()
+        started, earlier = time.monotonic(), state.rejection
         try:
-            if visit.problem:  # the outcome is lost, so nothing more is bought for it
-                return _refusal(incoming.provider, 424, str(visit.problem))
-            with visit.waiting():
-                answer = await forward(incoming, self._meter, visit.calls, models)
-            visit.timed_out.pop(incoming.body, None)
+            if state.problem:  # the outcome is lost, so nothing more is bought for it
+                return _refusal(incoming.format, 424, str(state.problem))
+            with state.waiting():
+                answer = await forward(incoming, self._meter, state.calls, models)
+            state.timed_out.pop(incoming.body, None)
+            if answer.rejection or (answer.status < 400 and state.rejection is earlier):
+                state.rejection = answer.rejection
             return answer
         except AgentFailure as failure:
-            return _refusal(incoming.provider, 400, str(failure))
+            return _refusal(incoming.format, 400, str(failure))
         except RecursionError:
-            return _refusal(incoming.provider, 400, "the request is nested too deeply.")
+            return _refusal(incoming.format, 400, "the request is nested too deeply.")
         except Exception as caught:
             # Even a bug of ours must not be scored as the agent's failure.
             error = (
@@ -197,12 +209,12 @@ class Gateway:
                 else OutsideError(f"The gateway failed: {caught!r}.")
             )
             # A reason to stop the command outranks one case's error.
-            if visit.problem is None or isinstance(visit.problem, OutsideError):
-                visit.problem = error
-            return _refusal(incoming.provider, 424, str(error))
+            if state.problem is None or isinstance(state.problem, OutsideError):
+                state.problem = error
+            return _refusal(incoming.format, 424, str(error))
         except asyncio.CancelledError:
             if _timed_out(incoming, time.monotonic() - started):
-                visit.timed_out[incoming.body] = OutsideError(
+                state.timed_out[incoming.body] = OutsideError(
                     "The agent's client gave up waiting for a model's reply. Raise its timeout."
                 )
             raise
@@ -216,10 +228,8 @@ def _timed_out(incoming: Incoming, seconds: float) -> bool:
         return True
 
 
-def _refusal(provider: str, status: int, reason: str) -> Answer:
-    message = f"ctxopt: {reason}"
-    error = message if provider == "ollama" else {"type": "ctxopt_gateway", "message": message}
-    return Answer(json.dumps({"type": "error", "error": error}), status)
+def _refusal(format: Format, status: int, reason: str) -> Answer:
+    return Answer(json.dumps(format.error(status, f"ctxopt: {reason}")), status)
 
 
 def _no_proxy() -> str:

@@ -9,13 +9,16 @@ from types import MappingProxyType, TracebackType
 from typing import Self
 
 from ctxopt.core.calls import Caps, Spending
-from ctxopt.core.errors import Halt, InputError
+from ctxopt.core.errors import Halt, InputError, OutsideError
 from ctxopt.core.jsontext import digest
 from ctxopt.models.address import Model, parse_uri
 from ctxopt.models.caps import CapEnforcer
 from ctxopt.models.embedded.weights import Weights
+from ctxopt.models.environment import Providers
+from ctxopt.models.formats.base import Usage, parse_events
+from ctxopt.models.formats.vendors import FEATURE_HEADERS
 from ctxopt.models.prices import Prices
-from ctxopt.models.reading import events, with_plausible_counts
+from ctxopt.models.reading import usage_of, with_plausible_counts
 from ctxopt.models.reply_warnings import ReplyWarnings
 from ctxopt.models.sender import Sender
 from ctxopt.models.wire import Request, estimate_tokens
@@ -27,6 +30,7 @@ from ctxopt.store.store import Store
 CONCURRENCY = 8
 UNBOUNDED = 1024  # output tokens reserved for a request that sets no limit
 UNSEEN_OUTPUT = 100  # output tokens expected of a model that has not answered yet
+PAID_TRIES = 3  # at a request whose replies are billed but cannot be read
 GRACE = 1.0  # seconds that Ctrl-C waits for replies already paid for
 
 
@@ -49,6 +53,7 @@ class Meter:
         concurrency: int | None = None,
         caps: Caps = Caps(),  # noqa: B008 (frozen)
         prices: Mapping[str, tuple[float, float]] = MappingProxyType({}),
+        providers: Providers | None = None,
         fresh: bool = False,
         run: Run | None = None,
         timeout: float | None = None,
@@ -61,7 +66,8 @@ class Meter:
         self.warnings: list[str] = []
         self.overrides = overrides
         self._concurrency = concurrency or CONCURRENCY
-        self.sender = sender or Sender(self._concurrency, timeout)
+        self.providers = providers or Providers()
+        self.sender = sender or Sender(self._concurrency, timeout, self.providers)
         self._one_engine = sender is None
         self._store, self._run = store, run
         self._commits = BatchedCommit(store.database)
@@ -78,7 +84,6 @@ class Meter:
         self._models: dict[str, Model] = {}
         self._weights: dict[Model, Weights] = {}
         self._outputs: dict[Model, tuple[int, int]] = {}  # replies seen, and their output tokens
-        self._dearest: dict[Model, float] = {}  # of the calls that cost more than was reserved
 
     async def __aenter__(self) -> Self:
         return self
@@ -129,8 +134,8 @@ class Meter:
 
     def model(self, uri: str) -> Model:
         if uri not in self._models:
-            model = parse_uri(uri)
-            if model.provider == "local":
+            model = parse_uri(uri, self.providers)
+            if model.embedded:
                 self._weights[model] = Weights.named(model.name)
             self._models[uri] = model
         return self._models[uri]
@@ -144,12 +149,15 @@ class Meter:
         if weights := self._weights.get(request.model):
             # The weights stand for the model's name, so that a renamed file keeps its replies.
             return digest(weights.identity, request.path, request.body.partition(b'",')[2].decode())
-        features = [header for header in request.headers if header[0].endswith(("-beta", "-version"))]
-        features = [header for header in features if header != ("anthropic-version", "2023-06-01")]
+        given, usual = dict(request.headers), request.model.provider.headers
+        features = [(n, given[n]) for n in FEATURE_HEADERS if n in given and (n, given[n]) not in usual]
         return digest(request.url, request.body.decode(errors="surrogateescape"), features)
 
     def stored(self, key: str, request: Request) -> Reply | None:
         reply = self._store.reply(key, after=self._after, version=self._version(request))
+        if not reply and request.former_key:
+            former = self._store.reply(request.former_key, after=self._after)
+            reply = former if former and not former.address else None  # later ones are that address's own
         if reply and not _is_readable(reply):
             self._unreadable[key], reply = reply, None
         if self._store.damaged or self._unreadable:
@@ -163,7 +171,8 @@ class Meter:
     def uncached_usd(self, model: Model, reply: Reply) -> float | None:
         """What a reply would have cost without the provider's prompt cache; None if it did not use that."""
         used = reply.cache_read_tokens or reply.cache_write_tokens
-        return self._prices.cost(model, reply.prompt_tokens, reply.output_tokens) if used else None
+        usage = Usage(reply.prompt_tokens, reply.output_tokens, tier=reply.tier)
+        return self._prices.cost(model, usage, reply.version) if used else None
 
     def guess(self, request: Request, text: str) -> Reply:
         """A stand-in for a reply not yet bought, as long as this model's replies have been."""
@@ -184,7 +193,11 @@ class Meter:
         reused = True
         if reply is None:
             reply, reused = await self._join(key, request)
+        if reply.rejection:
+            return reply, reused
         self.spending.cached += reused
+        if reused and reply.usd and self.caps.usd is not None:
+            self._cap_enforcer.learn(request.model, reply.usd, self._worst_case(request), bought=False)
         count, total = self._outputs.get(request.model, (0, 0))
         self._outputs[request.model] = (count + 1, total + reply.output_tokens)
         for sentence in self._reply_warnings.of(request, reply, reused):
@@ -209,7 +222,7 @@ class Meter:
 
     async def _buy(self, key: str, request: Request, purchase: _Purchase) -> Reply:
         try:
-            turn = self._engine_turn if request.model.provider == "local" else self._free_slots
+            turn = self._engine_turn if request.model.embedded else self._free_slots
             async with turn, self._store.claims.on(key):
                 # While this waited, another command may have bought it.
                 if reply := self.stored(key, request):
@@ -222,19 +235,33 @@ class Meter:
             if self._purchases.get(key) is purchase:
                 del self._purchases[key]
 
-    async def _send(self, key: str, request: Request, purchase: _Purchase, *, again: bool = False) -> Reply:
-        """A paid reply whose text is missing is asked for once more. The second stands, whatever it holds."""
-        reserved = self._worst_case(request)
-        async with self._cap_enforcer.reserve(reserved):
-            purchase.sent = True
-            reply = self._charge(request.model, await self.sender.send(request), reserved)
-            if again or not reply.text_missing:
-                keep = partial(self._store.keep, key, reply, self._run, after=self._after)
-                version, unusable = self._version(request), self._unreadable.get(key)
-                return await self._commits.commit(partial(keep, version=version, unusable=unusable))
-            if self._run:
-                self._run.spend(reply.usd or 0.0)
-        return await self._send(key, request, purchase, again=True)
+    async def _send(self, key: str, request: Request, purchase: _Purchase) -> Reply:
+        """Each billed try is a call under the caps. One whose text is missing is asked for once more."""
+        tries = 0
+        while True:
+            tries += 1
+            reserved = self._reservation(request)
+            async with self._cap_enforcer.reserve(request.model, reserved):
+                purchase.sent = True
+                reply = await self.sender.send(request)
+                if reply.rejection:  # free, and no call; a refused option is kept so that its case replays
+                    return await self._keep(key, request, reply, None) if reply.refused_option else reply
+                reply = self._charge(request.model, reply, reserved)
+                if not reply.error and (tries > 1 or not reply.text_missing):
+                    return await self._keep(key, request, reply, self._run)
+                if self._run:
+                    self._run.spend(reply.usd or 0.0)
+            if reply.error:
+                if tries >= PAID_TRIES:
+                    raise OutsideError(f"{reply.error} Its {tries} tries were billed, and are counted.")
+                await self.sender.pause(tries - 1)
+
+    async def _keep(self, key: str, request: Request, reply: Reply, run: Run | None) -> Reply:
+        keep = partial(
+            self._store.keep, key, replace(reply, address=request.model.base), run, after=self._after
+        )
+        version, unusable = self._version(request), self._unreadable.get(key)
+        return await self._commits.commit(partial(keep, version=version, unusable=unusable))
 
     def _charge(self, model: Model, reply: Reply, reserved: float) -> Reply:
         if reply.usd is None:
@@ -242,27 +269,28 @@ class Meter:
         self.spending.sent += 1
         self.spending.unpriced += reply.usd is None
         self.spending.usd += reply.usd or 0.0
-        if reply.usd and reply.usd > reserved:
-            self._dearest[model] = max(reply.usd, self._dearest.get(model, 0.0))
+        if reply.usd and self.caps.usd is not None:
+            self._cap_enforcer.learn(model, reply.usd, reserved, bought=True)
         return reply
 
-    def _worst_case(self, request: Request) -> float:
+    def _reservation(self, request: Request) -> float:
         model = request.model
         if self.caps.usd is None:
             # The price list is slow to load. Later, that would hold up replies and add to their latency.
             self._prices.rates(model)
             return 0.0
         self._need_price(model)
-        asked = len(request.body)  # a token is at least a byte
-        written = asked if b"cache_control" in request.body else 0
-        limit = UNBOUNDED if request.max_output is None else request.max_output
-        if request.max_output is None and (each := self._prices.cost(model, 0, 1000)):
+        if request.max_output is None and (each := self._prices.cost(model, Usage(0, 1000))):
             self.warn(
                 f"Calls to {model.uri} set no max_output, so --max-usd can be passed: by up to "
                 f"${each * self._concurrency:.4f} for each 1,000 tokens by which the {self._concurrency} "
-                f"replies in flight run past {UNBOUNDED:,}."
+                f"replies in flight run past {UNBOUNDED:,} and past the longest before them."
             )
-        return max(self._prices.cost(model, asked, limit, 0, written) or 0.0, self._dearest.get(model, 0.0))
+        return self._worst_case(request)
+
+    def _worst_case(self, request: Request) -> float:
+        limit = UNBOUNDED if request.max_output is None else request.max_output
+        return self._prices.worst_case(request.model, request.body, limit)
 
     def _need_price(self, model: Model) -> None:
         if self._prices.rates(model) is None:
@@ -272,8 +300,7 @@ class Meter:
             )
 
     def _priced(self, model: Model, reply: Reply) -> Reply:
-        tokens = (reply.prompt_tokens, reply.output_tokens, reply.cache_read_tokens, reply.cache_write_tokens)
-        return replace(reply, usd=self._prices.cost(model, *tokens))
+        return replace(reply, usd=self._prices.cost(model, usage_of(reply), reply.version))
 
     def _version(self, request: Request) -> str | None:
         weights = self._weights.get(request.model)
@@ -283,6 +310,6 @@ class Meter:
 def _is_readable(reply: Reply) -> bool:
     """The gateway replays a body, and one stored in format 1 has no checksum."""
     try:
-        return reply.status >= 400 or bool(events(reply.body))
+        return reply.status >= 400 or bool(parse_events(reply.body))
     except (ValueError, RecursionError):
         return False

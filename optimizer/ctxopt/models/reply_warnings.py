@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ctxopt.models.formats.vendors import CUT_PROMPTS_WARNING, CUTS_PROMPTS
 from ctxopt.models.wire import Request
 from ctxopt.store.reply import Reply
 
@@ -14,7 +15,11 @@ class ReplyWarnings:
 
     def of(self, request: Request, reply: Reply, reused: bool) -> Iterator[str]:
         uri = request.model.uri
-        if reply.cut_short:
+        if reply.adapted:
+            yield f"{uri} refuses `{reply.adapted}` as ctxopt first wrote it, so it was asked in another way."
+        if reply.cut_short and not (reply.text.strip() or reply.tool_calls):
+            yield f"Some replies from {uri} used up max_output before any text, as thinking can. Raise it."
+        elif reply.cut_short:
             yield f"Some replies from {uri} stopped at max_output, which may lower their scores."
         if not (reply.text.strip() or reply.tool_calls or reply.cut_short or reply.failure):
             yield f"Some replies from {uri} took output tokens but hold no text, and are scored so."
@@ -23,31 +28,28 @@ class ReplyWarnings:
         if reused and reply.status >= 400:
             yield f"{uri} rejected some prompts before, and was not asked again. --fresh asks again."
         if request.max_output and reply.output_tokens > request.max_output and not reply.estimated:
-            yield f"{uri} ignored max_output in some replies, so they can cost more than a cap allows for."
-        if request.model.provider == "local" and b'"tools":[' in request.body:
+            yield f"{uri} ignored max_output in some replies, or billed thinking beyond it."
+        if request.model.embedded and b'"tools":[' in request.body:
             yield f"{uri} sees the agent's tools only if its chat template takes tools. SmolLM2's does not."
-        ollama = request.model.provider == "ollama" or '"fp_ollama"' in reply.body  # behind openai://
-        if ollama and self._looks_cut(request, reply):
-            yield (
-                f"Ollama seems to have silently cut (truncated) some prompts to fit the context of {uri}, so "
-                "the model did not see all of them. Raise num_ctx, or OLLAMA_CONTEXT_LENGTH on the server."
-            )
+        may_cut = request.model.provider.own_server or CUTS_PROMPTS in reply.body
+        if may_cut and self._looks_cut(request, reply):
+            yield CUT_PROMPTS_WARNING.format(uri=uri)
 
     def _looks_cut(self, request: Request, reply: Reply) -> bool:
         """Ollama does not say that it cut a prompt: it only counts the tokens that it kept.
 
         That is a context's worth or, in later versions, half of it and two. One whole prompt in a hundred
-        has such a count too, so it takes a text too long for it, or a pile of prompts at that very count.
+        has such a count too, so it takes a text too long for it, or a number of prompts at that very count.
         """
-        if reply.estimated or reply.failure or request.format == "embeddings":
+        if reply.estimated or reply.failure or request.format.embeds:
             return False
         uri, tokens = request.model.uri, reply.prompt_tokens
         length = len(" ".join(f"{request.system} {request.user}".split()))
         if length > 7 * tokens + 100:
             return True
-        pile = self._lengths[uri, tokens]
-        pile.add(length)
+        lengths = self._lengths[uri, tokens]
+        lengths.add(length)
         if tokens < 128 or not any((tokens + off) % step == 0 for off in (0, 1, -2) for step in (128, 500)):
             return False
         nearby = sum(len(self._lengths.get((uri, tokens + off), ())) for off in range(-8, 9) if off)
-        return length > 5.5 * tokens or len(pile) >= 3 + nearby
+        return length > 5.5 * tokens or len(lengths) >= 3 + nearby

@@ -1,30 +1,17 @@
-"""Requests. For the three providers, the bytes are those that the reference runtime sends."""
+"""Requests. For the reference runtime's providers, the bytes are those that it sends."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote
 
 from ctxopt.core.calls import Prompt
-from ctxopt.core.errors import AgentFailure
-from ctxopt.core.jsontext import Json, compact
+from ctxopt.core.errors import InputError
+from ctxopt.core.jsontext import compact
 from ctxopt.models.address import Model
+from ctxopt.models.formats.base import Format, present
+from ctxopt.models.formats.registry import CHAT, format_of
 
-CHAT_PATHS = {
-    "openai": "/chat/completions",
-    "anthropic": "/messages",
-    "ollama": "/api/chat",
-    "local": "/chat/completions",
-}
-# By how a path ends.
-FORMATS = {
-    "/chat/completions": "openai",
-    "/responses": "responses",
-    "/messages": "anthropic",
-    "/api/chat": "ollama",
-    "/api/generate": "generate",
-    "/embeddings": "embeddings",
-    "/api/embed": "embeddings",
-}
-CREDENTIALS = ("authorization", "x-api-key")  # headers
-STAND_IN_KEY = "ctxopt-gateway"  # in one of those, the sender puts the real key in its place
+# In a header, the sender puts the real key in its place. A colon and a variable's name may follow.
+STAND_IN_KEY = "ctxopt-gateway"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,84 +26,50 @@ class Request:
     max_output: int | None = None  # the most output tokens that can be billed
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # a gateway client's own
     seed: int = 0  # for the embedded model
+    from_client: bool = False  # through the gateway: a refusal is for that client to handle
+    as_in_production: bool = False  # the reference runtime sends this very request
+    adaptable: bool = False  # ctxopt wrote it, and may put it another way
+    former: "Request | None" = None  # what release 26e0d9b sent in its place, if that differs
+    former_key: str = ""
 
     @property
     def url(self) -> str:
         return self.model.base + self.path
 
     @property
-    def format(self) -> str:
-        return format_of(self.path) or ""
+    def format(self) -> Format:
+        return format_of(self.path) or CHAT
 
-
-def format_of(path: str) -> str | None:
-    path = path.partition("?")[0]
-    return next((name for ending, name in FORMATS.items() if path.endswith(ending)), None)
+    def with_former(self, body: bytes | None = None, path: str | None = None) -> "Request":
+        model = self.model
+        base, body, path = model.former_base or model.base, body or self.body, path or self.path
+        if (base, body, path) == (model.base, self.body, self.path):
+            return self
+        return replace(self, former=replace(self, model=replace(model, base=base), body=body, path=path))
 
 
 def estimate_tokens(*texts: str) -> int:
     return sum(len(text.encode(errors="replace")) for text in texts) // 4 + 1
 
 
-def chat_request(model: Model, prompt: Prompt, turns: list[Json] | None = None) -> Request:
-    """`turns` is a whole conversation, in place of the prompt's one system and one user message."""
-    messages = turns or [
-        {"role": "system", "content": prompt.system},
-        {"role": "user", "content": prompt.user},
-    ]
+def chat_request(model: Model, prompt: Prompt) -> Request:
+    provider = model.provider
+    path = provider.chat_path.format(name=quote(model.name, safe=""))
+    format = format_of(path) or CHAT
     limit = None if prompt.max_output is None else max(1, int(prompt.max_output))
-    body: Json = {"model": model.name} | present(_BODIES[model.provider](prompt, messages, limit))
-    path = CHAT_PATHS[model.provider]
+    body = present(format.prompt_body(model.name, prompt, limit))
+    if format is CHAT and limit and not (provider.in_reference or model.embedded):
+        body[provider.limit_field] = body.pop("max_completion_tokens")
+    agents = prompt.model_name is not None and provider.in_reference
     return Request(
-        model, path, compact(body).encode(), prompt.system, prompt.user, body.get("max_tokens", limit)
-    )
+        *(model, path, compact(body).encode(), prompt.system, prompt.user, format.output_limit(body)),
+        as_in_production=agents and model.uri == prompt.model,
+        adaptable=format is CHAT and not agents,
+    ).with_former()
 
 
 def embedding_request(model: Model, texts: list[str]) -> Request:
-    path = "/api/embed" if model.provider == "ollama" else "/embeddings"
+    if (path := model.provider.embedding_path) is None:
+        raise InputError(f"{model.uri}: this provider has no embeddings. Name another provider's model.")
     body = compact({"model": model.name, "input": texts}).encode()
-    return Request(model, path, body, "", "\n".join(texts), max_output=0)
-
-
-def present(fields: dict[str, Json]) -> dict[str, Json]:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _openai(prompt: Prompt, messages: list[Json], limit: int | None) -> dict[str, Json]:
-    contract = {"name": "agentscript_generate", "strict": prompt.strict, "schema": prompt.schema}
-    effort = "medium" if prompt.think is True else prompt.think
-    return {
-        "messages": messages,
-        "response_format": None
-        if prompt.schema is None
-        else {"type": "json_schema", "json_schema": contract},
-        "temperature": prompt.temperature,
-        "reasoning_effort": effort if effort in ("low", "medium", "high") else None,
-        "max_completion_tokens": limit,
-    }
-
-
-def _anthropic(prompt: Prompt, messages: list[Json], limit: int | None) -> dict[str, Json]:
-    if prompt.think and prompt.temperature is not None:
-        raise AgentFailure("Anthropic does not take a temperature together with `think`. Remove one of them.")
-    budget = {"medium": 4096, "high": 10000}.get(str(prompt.think), 1024) if prompt.think else 0
-    return {
-        "max_tokens": (limit or 1024) + budget,
-        "system": prompt.system,
-        "messages": [message for message in messages if message["role"] != "system"],
-        "thinking": {"type": "enabled", "budget_tokens": budget} if budget else None,
-        "temperature": prompt.temperature,
-    }
-
-
-def _ollama(prompt: Prompt, messages: list[Json], limit: int | None) -> dict[str, Json]:
-    return {
-        "stream": False,
-        "think": prompt.think,
-        "messages": messages,
-        "format": prompt.schema,
-        "options": present({"num_predict": limit, "temperature": prompt.temperature}) or None,
-    }
-
-
-_BODIES = {"openai": _openai, "anthropic": _anthropic, "ollama": _ollama, "local": _openai}
+    return Request(model, path, body, "", "\n".join(texts), max_output=0).with_former()

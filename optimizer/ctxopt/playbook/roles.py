@@ -4,14 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctxopt.core.calls import Prompt
+from ctxopt.core.calls import EMPTIED, Prompt
 from ctxopt.core.case import Case
 from ctxopt.core.jsontext import Json, compact
 from ctxopt.core.outcome import Outcome
+from ctxopt.models.formats.vendors import EMBEDDED, PROVIDERS
 from ctxopt.playbook.book import Playbook
 from ctxopt.playbook.edits import LONGEST, Edit
 from ctxopt.playbook.wording import one_line
 from ctxopt.runtime.contracts import BrokenContract, first_json
+from ctxopt.suite.judge import after_thinking
 
 MOST_EDITS = 4  # from one reply
 MOST_TAGS = 8
@@ -85,7 +87,9 @@ def describe_run(case: Case, outcome: Outcome, playbook: str, *, labels: bool) -
         parts += [_tagged("model_was_asked", asked), _tagged("model_replied", call.reply)]
     parts.append(_tagged("input", case.input))
     parts.append(
-        _tagged("failure", outcome.failure) if outcome.failure else _tagged("result", outcome.result)
+        _tagged("failure", outcome.failure.removesuffix(EMPTIED))
+        if outcome.failure
+        else _tagged("result", outcome.result)
     )
     if labels:
         lines = [] if case.expected is None else [f"Expected: {compact(case.expected)}"]
@@ -130,7 +134,7 @@ def _edit(operation: dict[str, Json]) -> Edit:
 
 
 def _prompt(model: str, system: str, user: str, schema: Json) -> Prompt:
-    """Anthropic is sent no schema, and some OpenAI-style servers ignore it, so the text gives it too."""
+    """Some formats have no place for a schema and some servers ignore it, so the text gives it too."""
     if not _has_grammar(model):
         system += f"\nReply with one JSON object of this schema:\n{compact(schema)}"
     return Prompt(model, system, user, schema, strict=True, max_output=MAX_OUTPUT)
@@ -138,7 +142,7 @@ def _prompt(model: str, system: str, user: str, schema: Json) -> Prompt:
 
 def _parsed(reply: str) -> Json:
     try:
-        return first_json(reply)
+        return first_json(after_thinking(reply))
     except BrokenContract:
         return None
 
@@ -169,7 +173,7 @@ def _choice(names: list[str]) -> Json:
 
 def _has_grammar(model: str) -> bool:
     """Small models loop until a grammar stops them. Hosted APIs may refuse the keywords that bound one."""
-    return model.lower().startswith(("local:", "ollama:"))
+    return model.lower().startswith(tuple(f"{p.name}:" for p in (EMBEDDED, *PROVIDERS) if p.enforces_grammar))
 
 
 def _text(model: str, most: int) -> Json:

@@ -18,6 +18,7 @@ from urllib.parse import quote
 from ctxopt.agents import rewriting
 from ctxopt.agents.data_files import memory_files
 from ctxopt.agents.rewriting import agent_files
+from ctxopt.core.calls import Caps
 from ctxopt.core.case import Case
 from ctxopt.core.errors import AgentFailure, CtxoptError, InputError, OutsideError
 from ctxopt.core.jsontext import MAX_TEXT, Json, parse
@@ -25,9 +26,11 @@ from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.models.case_calls import CaseCalls
-from ctxopt.models.gateway import Gateway, Pass
+from ctxopt.models.formats.vendors import OPENAI
+from ctxopt.models.gateway import Client, Gateway
 from ctxopt.models.meter import Meter
 from ctxopt.runners.command import Command
+from ctxopt.runners.explaining import with_cause, with_place
 from ctxopt.runners.scratch import Scratch
 from ctxopt.suite.settings import Settings
 
@@ -48,6 +51,7 @@ class ExternalRunner:
         self._timeout = settings.timeout
         self._uris, self._routes = _routes(snapshot, meter)
         self._gateway = Gateway(meter)
+        self._capped = meter.caps != Caps()
         self._scratch = Scratch(snapshot.workspace)
         self._answered = False  # the command has printed a result
         outside = [path for path in memory_files(snapshot) if not path.is_relative_to(snapshot.workspace)]
@@ -97,11 +101,17 @@ class ExternalRunner:
         if isinstance(problem, OutsideError):
             return Outcome(case.id, dict(selection), error=str(problem), calls=tuple(calls.made))
         if problem:
-            raise problem
+            raise with_place(problem, self._snapshot)
+        if self._capped and expected is not None and len(calls.made) < expected:
+            raise InputError(
+                f"{self._command.place}: the runner made {expected} model calls and ctxopt saw "
+                f"{len(calls.made)}, so the cap cannot be kept. Let it take its providers' addresses from "
+                "the environment, or run without --max-calls and --max-usd."
+            )
         if expected is None:  # without a trace, no call at all is the only sign of a bypass
             calls_models = self._snapshot.models or not self._snapshot.interpreted
             expected = 1 if calls_models and not outcome.failure else 0
-        return replace(outcome, calls=tuple(calls.made), metered=len(calls.made) >= expected)
+        return with_cause(replace(outcome, calls=tuple(calls.made), metered=len(calls.made) >= expected))
 
     def _specialised(self, selection: tuple[tuple[str, str], ...]) -> dict[Path, bytes]:
         """Markers are moved, not flattened: a repair prompt quotes line numbers."""
@@ -109,7 +119,7 @@ class ExternalRunner:
         marked = replace(snapshot, sources=snapshot.sources | rewriting.selected(snapshot, dict(selection)))
         return self._stores | agent_files(marked, self._uris)
 
-    async def _execute(self, case: Case, folder: Path, entry: Pass) -> str:
+    async def _execute(self, case: Case, folder: Path, entry: Client) -> str:
         """What the command printed. Files take its output, since a child left behind could hold a pipe."""
         root, output, log = folder / "root", folder / "output", folder / "log"
         with output.open("wb") as out, log.open("wb") as err:
@@ -166,7 +176,7 @@ def _routes(snapshot: Snapshot, meter: Meter) -> tuple[dict[str, str], dict[tupl
     routes: dict[tuple[str, str], str] = {}
     for name, written in snapshot.models.items():
         model = meter.model(meter.resolve(name, written))
-        provider, alias = "openai" if model.provider == "local" else model.provider, model.name
+        provider, alias = (model.provider if model.provider.in_reference else OPENAI).name, model.name
         while routes.setdefault((provider, alias), model.uri) != model.uri:  # the same name on another server
             alias += "_"
         plain = re.fullmatch(r"[\w.-]+", alias, re.ASCII)

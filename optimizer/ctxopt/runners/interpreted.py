@@ -11,6 +11,7 @@ from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.models.case_calls import CaseCalls
+from ctxopt.runners.explaining import with_cause
 from ctxopt.runtime.interpreter import run_program
 from ctxopt.runtime.observer import Observer
 from ctxopt.runtime.tools.toolbox import Toolbox
@@ -54,7 +55,7 @@ class InterpretedRunner:
             failure = str(problem)
         except OutsideError as problem:
             error = str(problem)
-        return Outcome(
+        outcome = Outcome(
             case.id,
             dict(selection),
             result=result,
@@ -63,6 +64,7 @@ class InterpretedRunner:
             calls=tuple(calls.made),
             reached=tuple(sorted(reached)),
         )
+        return with_cause(outcome)
 
     async def rehearse(self, selection: Selection, case: Case, calls: CaseCalls) -> Outcome:
         return await self.run(selection, case, calls, offline=True)

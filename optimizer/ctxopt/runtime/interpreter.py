@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ctxopt.core import jsontext
 from ctxopt.core.calls import Ask, Prompt
-from ctxopt.core.errors import AgentFailure, InputError
+from ctxopt.core.errors import AgentFailure, InputError, RefusedOption
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json
 from ctxopt.core.selection import Selection
@@ -275,7 +275,12 @@ class _Run(Statements):
                 observer.asking(generation)
             if self.ask is None:
                 return contracts.placeholder(schema)
-            reply = (await self.turns.outside(self.ask(generation.prompt))).reply
+            try:
+                reply = (await self.turns.outside(self.ask(generation.prompt))).reply
+            except RefusedOption as refusal:
+                entry = next((entry for entry in node.options if entry.key == refusal.option), node)
+                place = generation.scope.frame.place(entry)
+                raise InputError(f"{place}: {refusal} Remove it, or choose another model.") from None
             if schema is None:
                 return reply
             try:

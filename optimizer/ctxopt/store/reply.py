@@ -23,6 +23,13 @@ class Reply:
     version: str | None = None
     created: float = 0.0  # Unix time
     text_missing: bool = False  # it ended normally, yet lacks the answer that its tokens paid for
+    cache_write_1h_tokens: int = 0  # of `cache_write_tokens`, those kept for an hour
+    tier: str = ""  # the setting that selected other prices than the usual, as NAME=VALUE
+    address: str = ""  # at which it was bought; empty in format 1
+    adapted: str = ""  # the options that were put another way, since the server refused them
+    rejection: str = ""  # why a client's request was not taken, if its prompt was not the cause
+    refused_option: str = ""  # the option that `rejection` is about
+    error: str = ""  # why a billed reply is no answer; such a one is not stored
 
     @property
     def is_blank(self) -> bool:

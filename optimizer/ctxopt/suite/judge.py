@@ -98,12 +98,19 @@ def _as_data(value: Json) -> str:
     return _CONTROL_TOKEN.sub(lambda match: f"\\u{ord(match[0]):04x}", pretty(value))
 
 
+def after_thinking(reply: str) -> str:
+    """Thoughts may hold a draft. Where a chat template opens them, the reply has only their end."""
+    if reply.lstrip().startswith("<think>"):
+        return reply.partition("</think>")[2]
+    if "</think>" not in reply or any("</think>" in as_text(value) for value in json_values(reply)):
+        return reply
+    return reply.rpartition("</think>")[2]
+
+
 def _read(reply: str, fields: dict[str, Json]) -> dict[str, Json] | None:
     """A reply with verdicts that disagree has none: one may be quoted from the text under judgement."""
     verdicts = {}
-    for value in json_values(
-        reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
-    ):
+    for value in json_values(after_thinking(reply)):
         if isinstance(value, dict):
             verdict = {name: _field(name, value.get(name)) for name in fields}
             if None not in verdict.values():

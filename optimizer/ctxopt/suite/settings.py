@@ -1,5 +1,6 @@
 """`ctxopt.yaml`: the settings beside a suite's cases."""
 
+import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ VERSION = 1
 TIMEOUT = 300.0
 SETTINGS = (
     *("version", "model", "judge", "prices", "assert", "scorer", "skip", "columns"),
-    *("tools", "allow", "runner", "timeout"),
+    *("tools", "allow", "runner", "timeout", "providers"),
 )
 
 
@@ -32,6 +33,7 @@ class Settings:
     skip: tuple[str, ...] = ()  # assertion types, and features of other tools
     assertions: tuple[Record, ...] = ()  # as written: each case fills in their templates
     scorer: Record | None = None  # an assertion with no value, for `expected`, `ideal` and `target`
+    providers: dict[str, tuple[str, str]] = field(default_factory=dict)  # variables of the address and key
     path: Path | None = None
 
 
@@ -64,6 +66,7 @@ def load_settings(path: Path) -> Settings:
         models=_models(top, path.parent),
         judge=_uri(top, "judge", path.parent) if top.get("judge") is not None else None,
         prices={model: _price(top["prices"].section(model)) for model in top.section("prices")},
+        providers={name: _provider(top["providers"], name) for name in top.section("providers")},
         tools=stand_ins(top),
         allow=top.texts("allow"),
         runner=_runner(top),
@@ -127,6 +130,24 @@ def _uri(holder: Record, key: str, folder: Path) -> str:
     if scheme == "local" and rest.lower().endswith(".gguf") and not rest.startswith("~"):
         return f"local://{absolute(folder / rest).as_posix()}"
     return uri
+
+
+def _provider(providers: Record, name: str) -> tuple[str, str]:
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+        raise providers.fault(
+            "a provider's name is the scheme of its URIs: lower-case letters and digits.", name
+        )
+    entry = providers.section(name)
+    entry.allow_only(("address", "key"), "a provider")
+    address, key = (entry.text(field) if field in entry else "" for field in ("address", "key"))
+    # The value is not quoted, since it may be a key.
+    if not all(re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) for variable in (address, key or address)):
+        raise providers.fault(
+            "`address` and `key` name environment variables, in capitals, and never hold the values. Write "
+            f"{name}: {{address: MY_BASE_URL, key: MY_API_KEY}}; leave out `key` if the server takes none.",
+            name,
+        )
+    return address, key
 
 
 def _price(price: Record) -> tuple[float, float]:

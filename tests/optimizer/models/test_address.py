@@ -21,6 +21,7 @@ from ctxopt.models.address import parse_uri
 def test_a_uri_gives_an_address_and_a_name(uri, base, name, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1//")
     monkeypatch.delenv("OLLAMA_BASE_URL")
+    monkeypatch.delenv("OLLAMA_HOST")
     model = parse_uri(uri)
     assert (model.base, model.name) == (base, name)
 
@@ -29,7 +30,7 @@ def test_a_uri_gives_an_address_and_a_name(uri, base, name, monkeypatch):
     ("uri", "message"),
     [
         ("gpt-4.1", "not a model URI"),
-        ("gemini://flash", "not a model URI"),
+        ("bedrock://flash", "not a model URI"),
         ("openai://", "names no model"),
         ("ollama://qwen:7b", "three slashes: ollama:///qwen:7b"),
         ("ollama://localhost:11434", "names no model"),

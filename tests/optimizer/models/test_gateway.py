@@ -15,7 +15,6 @@ import pytest
 from ctxopt.core.calls import Caps
 from ctxopt.core.errors import CapReached, Halt, InputError, OutsideError
 from ctxopt.models import gateway as gateway_module
-from ctxopt.models.address import BASES
 from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Gateway
 from support.metering import CLAUDE, GPT, QWEN, through_gateway, until, with_meter
@@ -289,7 +288,7 @@ def test_a_clients_time_out_is_an_error_until_it_asks_again_and_it_pays_once(ser
     assert len(server.requests) == 1
 
 
-def test_a_pass_serves_one_tab_at_a_time_and_only_while_it_is_open(server):
+def test_a_client_serves_one_case_at_a_time_and_only_while_it_is_open(server):
     server.answer = lambda request: Fault(400) if request.user == "bad" else "ok"
 
     async def work(meter):
@@ -306,7 +305,7 @@ def test_a_pass_serves_one_tab_at_a_time_and_only_while_it_is_open(server):
             statuses.append((await asyncio.to_thread(say, entry.env, "three"))[0])
             return statuses, [[call.user for call in calls.made] for calls in (first, second)]
 
-    assert with_meter(work) == ([200, 424, 200, 401, 401], [["one"], ["two"]])
+    assert with_meter(work) == ([200, 400, 200, 401, 401], [["one", "bad"], ["two"]])
 
 
 def test_a_request_cannot_choose_its_host(server):
@@ -355,7 +354,6 @@ def test_providers_are_found_where_their_own_clients_find_them(server, monkeypat
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{server.port}")
     monkeypatch.delenv("OLLAMA_BASE_URL")
-    monkeypatch.setitem(BASES, "ollama", closed_url)
 
     def agent(env):
         gpt(env, base_url=env["OLLAMA_BASE_URL"]).chat.completions.create(model="q", messages=HELLO)

@@ -26,7 +26,7 @@ main agent Orders {
             none: empty
         } as order
 
-        generate({ input: input.question, max_output: 24, temperature: 0 }) -> {
+        generate({ input: input.question, max_output: 2000 }) -> {
             city
         }
     }

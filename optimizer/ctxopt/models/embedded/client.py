@@ -40,7 +40,7 @@ class Embedded:
             await engine.stop()
 
     async def send(self, request: Request) -> Reply:
-        name, embeds = request.model.name, request.format == "embeddings"
+        name, embeds = request.model.name, request.format.embeds
         body = json.loads(request.body)
         if not embeds:
             body["max_tokens"] = (

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import tarfile
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,13 +11,14 @@ from typing import IO
 from ctxopt.agents.data_files import memory_files
 from ctxopt.agents.loading import imports
 from ctxopt.agents.rewriting import agent_files
+from ctxopt.core.calls import Caps
 from ctxopt.core.errors import InputError
 from ctxopt.core.secrets import SECRET_FILE
 from ctxopt.core.snapshot import Snapshot
+from ctxopt.models.environment import Providers
 from ctxopt.runners.workspace import PACKAGES, contents, inner_target, is_link, mirror
 from ctxopt.suite.settings import Settings
 
-_ADDRESS = re.compile("(OPENAI|ANTHROPIC|OLLAMA)_(BASE_URL|API_BASE|API_URL|HOST)")
 _TOOLS_WITH_FILES = ("file", "sh", "mcp", "npm", "node")
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".as")
 
@@ -35,22 +35,19 @@ class Setup:
     models: dict[str | None, str]
     concurrency: int
     addresses: dict[str, str]
+    caps: Caps
 
 
-def addresses() -> dict[str, str]:
-    """The variables that say where the providers are."""
-    return {name: value for name, value in os.environ.items() if _ADDRESS.fullmatch(name) and value}
-
-
-def adopt(theirs: dict[str, str]) -> None:
+def adopt(theirs: dict[str, str], providers: Providers) -> None:
     """Take the coordinator's addresses, which replies are filed under, unless a key was meant for another."""
-    for name, value in addresses().items():
-        if not name.startswith("OLLAMA") and value.rstrip("/") != theirs.get(name, "").rstrip("/"):
+    keyed = {name for provider in providers.by_name.values() if provider.keys for name in provider.addresses}
+    for name, value in providers.addresses().items():
+        if name in keyed and value.rstrip("/") != theirs.get(name, "").rstrip("/"):
             raise InputError(
                 f"{name} differs from the coordinator's, so this worker's key might go to the wrong "
                 "provider. Give it the same value on both, or unset it on the worker."
             )
-        del os.environ[name]
+        os.environ.pop(name, None)
     os.environ.update(theirs)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from ctxopt.core.case import Case
-from ctxopt.core.errors import Halt, InputError, OutsideError, RunOutdated
+from ctxopt.core.errors import Halt, InputError, OutsideError, RefusedOption, RunOutdated
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection
@@ -67,6 +67,7 @@ class Cluster:
             runner=settings.runner,
             timeout=settings.timeout,
             prices=settings.prices,
+            providers=settings.providers,
         )
         self._snapshot, self._hidden = snapshot, toolbox.hidden
         self._setup = bundle.Setup(
@@ -77,7 +78,8 @@ class Cluster:
             needed,
             dict(meter.overrides),
             self.concurrency,
-            bundle.addresses(),
+            _addresses(meter),
+            meter.caps,
         )
         assert toolbox.outside.recorder, "only isolated runs go to a cluster"
         self._recorder, self._secrets = toolbox.outside.recorder, toolbox.secrets
@@ -100,7 +102,7 @@ class Cluster:
                 return outcome
             except Lost:
                 self._meter.warn(f"Worker {link.address} was lost. The cases that it held were run again.")
-            except RunOutdated:
+            except (RunOutdated, RefusedOption):
                 raise
             except (InputError, Halt) as error:
                 raise blame(link, error) from None
@@ -178,6 +180,8 @@ class _Sender(Sender):
                     f"Worker {link.address} was lost with calls in flight. They were sent again, so the "
                     "provider may bill for more calls than are counted here."
                 )
+            except RefusedOption:
+                raise
             except (InputError, Halt, OutsideError) as error:
                 raise blame(link, error) from None
             finally:
@@ -185,9 +189,21 @@ class _Sender(Sender):
         raise OutsideError(f"{TRIES} workers were lost while calling {request.model.uri}.")
 
 
+def _addresses(meter: Meter) -> dict[str, str]:
+    """A worker would take an address from `.env` for one of its environment, and send its own key there."""
+    providers = meter.providers
+    for provider in providers.by_name.values():
+        given = provider.keys and providers.has_address(provider)
+        if given and (name := providers.address_from_file(provider, providers.base(provider))):
+            raise InputError(
+                f"{name} comes from .env, but workers use their own keys. Set it in the environment."
+            )
+    return providers.addresses()
+
+
 def _from_our_weights(request: Request, reply: Reply) -> Reply:
     """If this machine has the weights, replies are filed under their hash."""
-    if request.model.provider == "local" and reply.version:
+    if request.model.embedded and reply.version:
         weights = Weights.named(request.model.name)
         if weights.version() not in (None, reply.version):
             raise InputError(

@@ -17,6 +17,7 @@ from ctxopt.core.secrets import Secrets
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.models.case_calls import CaseCalls
+from ctxopt.models.environment import Providers
 from ctxopt.models.meter import Meter
 from ctxopt.models.wire import Request
 from ctxopt.runners.cluster import bundle
@@ -82,10 +83,11 @@ class Worker:
         self._archive.write(chunk)
 
     async def _open(self, setup: bundle.Setup) -> None:
-        bundle.adopt(setup.addresses)
+        providers = Providers(setup.settings.providers)
+        bundle.adopt(setup.addresses, providers)
         snapshot, settings = self._unpack(setup), setup.settings
         unused = self._stack.enter_context(Store(self._folder / "state"))
-        self._meter = await self._stack.enter_async_context(_Meter(self.channel, unused, setup))
+        self._meter = await self._stack.enter_async_context(_Meter(self.channel, unused, setup, providers))
         secrets = _Secrets(self.channel)
         secrets.add_named(snapshot.sources.values())
         toolbox = Toolbox(
@@ -132,9 +134,14 @@ class Worker:
 class _Meter(Meter):
     """Builds requests and their keys. The coordinator's meter looks them up, caps them and stores them."""
 
-    def __init__(self, channel: Channel, store: Store, setup: bundle.Setup) -> None:
+    def __init__(self, channel: Channel, store: Store, setup: bundle.Setup, providers: Providers) -> None:
         super().__init__(
-            store, overrides=setup.models, concurrency=setup.concurrency, prices=setup.settings.prices
+            store,
+            overrides=setup.models,
+            concurrency=setup.concurrency,
+            prices=setup.settings.prices,
+            caps=setup.caps,
+            providers=providers,
         )
         self._channel = channel
 

@@ -9,23 +9,33 @@ from typing import Any
 
 from ctxopt.core.jsontext import Json
 
-_MODEL_CALL = re.compile(
-    rb"POST \S*(?:/completions|/responses|/v1/messages|/embeddings|/api/(?:chat|generate|embed)"
-    rb"|[gG]enerateContent|/model/\S+/(?:invoke|converse)[\w-]*)(?:\?\S*)? HTTP/1"
-)
-_CLIENTS = ("openai", "anthropic", "ollama")
-_ADDRESSES = re.compile(r"OPENAI_BASE_URL|ANTHROPIC_BASE_URL|OLLAMA_HOST")
-_IMPORTS = re.compile(rf"^[ \t]*(?:import|from) (?:{'|'.join(_CLIENTS)})\b", re.MULTILINE)
+_HOST = re.compile(rb"\r\nhost: ([\w.:\[\]-]+)")
 
 
 class BypassDetector:
-    """Reads the start of each write to a socket, before encryption, whatever the HTTP/1 client."""
+    """Reads the start of each write to a socket, before encryption, whatever the HTTP/1 client.
 
-    def __init__(self, gateway: str, sources: Iterable[str]) -> None:
+    `call` matches the start of a model call. `clients` are the packages, and `addresses` the variables, that
+    lead to the gateway. With `block`, a call that goes elsewhere is not sent.
+    """
+
+    def __init__(
+        self,
+        gateway: str,
+        sources: Iterable[str],
+        *,
+        call: str,
+        clients: list[str],
+        addresses: list[str],
+        block: bool,
+    ) -> None:
+        imports = rf"^[ \t]*(?:import|from) (?:{'|'.join(clients)})\b"
+        known = re.compile("|".join([imports, *addresses]), re.MULTILINE)
         # A client of the agent's own, or one imported late, must not make a case with no call look unmetered.
-        self._client = any(_ADDRESSES.search(text) or _IMPORTS.search(text) for text in sources)
-        self._ours = f"\r\nhost: {gateway}\r\n".encode()
-        self._bypassed = False
+        self._client = any(map(known.search, sources))
+        self._call, self._clients, self._block = re.compile(call.encode()), clients, block
+        self._gateway = gateway
+        self._bypassed = ""
         self._watch(socket.socket, "send")
         self._watch(socket.socket, "sendall")
         self._watch(ssl.SSLSocket, "send")
@@ -35,15 +45,22 @@ class BypassDetector:
         usual = getattr(owner, method)
 
         def write(connection: object, data: Any, *arguments: Any, **options: Any) -> Any:
-            if isinstance(data, bytes | bytearray | memoryview) and _MODEL_CALL.match(
+            if isinstance(data, bytes | bytearray | memoryview) and self._call.match(
                 head := bytes(data[:4096])
             ):
-                self._bypassed |= self._ours not in head.lower()
+                found = _HOST.search(head.lower())
+                if (host := found[1].decode() if found else "another host") != self._gateway:
+                    self._bypassed = host
+                    if self._block:
+                        raise RuntimeError("ctxopt: this call would bypass the gateway and its cap.")
             return usual(connection, data, *arguments, **options)
 
         setattr(owner, method, write)
 
     def report(self) -> Json:
-        """Whether a call went elsewhere since the last report, and whether the agent has a client we know."""
-        bypassed, self._bypassed = self._bypassed, False
-        return {"bypassed": bypassed, "client": self._client or any(name in sys.modules for name in _CLIENTS)}
+        """Where else a call went since the last report, and whether the agent has a client we know."""
+        bypassed, self._bypassed = self._bypassed, ""
+        return {
+            "bypassed": bypassed,
+            "client": self._client or any(name in sys.modules for name in self._clients),
+        }

@@ -8,12 +8,12 @@ from ctxopt.core.jsontext import Json
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.models.case_calls import CaseCalls
-from ctxopt.models.gateway import Pass
+from ctxopt.models.gateway import Client
 from ctxopt.runners.python.process import GRACE, Process
 
 
 class Resident(Process):
-    def __init__(self, snapshot: Snapshot, entry: Pass) -> None:
+    def __init__(self, snapshot: Snapshot, entry: Client) -> None:
         # With one hash seed, a prompt that lists a set is the same in every worker, and is bought once.
         super().__init__(snapshot.workspace, {"PYTHONHASHSEED": "0", **os.environ, **entry.env})
         self.entry = entry
@@ -21,7 +21,7 @@ class Resident(Process):
         self.spent = False  # it can take no other case
         self.imported = False
         self.files: dict[str, str] = {}  # the substitutes that it was imported with
-        self.bypassed = False  # at import
+        self.bypassed = ""  # the host that it called at import
         self.picks: dict[str, set[str]] = {}  # made since the import, by site
         self.last_cases: dict[str, tuple[Json, int]] = {}  # the message and repeat that last reached each
 
@@ -38,7 +38,7 @@ class Resident(Process):
         def clock() -> float:
             nonlocal lost
             now = time.monotonic()
-            if problem := self.entry.visit.problem:
+            if problem := self.entry.state.problem:
                 # An agent that ends by itself saves starting another worker.
                 lost = lost or now
                 if not isinstance(problem, OutsideError) or now > lost + GRACE:

@@ -11,16 +11,19 @@ from typing import Self
 import libcst as cst
 
 from ctxopt.agents.loading import python_program
+from ctxopt.core.calls import Caps
 from ctxopt.core.case import Case
-from ctxopt.core.errors import AgentFailure, InputError, OutsideError
+from ctxopt.core.errors import AgentFailure, InputError, OutsideError, RefusedOption
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection, baseline
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.models.case_calls import CaseCalls
+from ctxopt.models.formats.vendors import MODEL_CALL
 from ctxopt.models.gateway import Gateway
 from ctxopt.models.meter import Meter
+from ctxopt.runners.explaining import with_cause, with_place
 from ctxopt.runners.python.pool import Pool
 from ctxopt.runners.python.resident import Resident
 from ctxopt.runners.python.substitutes import Shelf
@@ -30,12 +33,17 @@ IMPORT_LIMIT = 300.0  # seconds, unless a case's limit is longer
 
 _BYPASSED = (
     "The agent calls a model at an address of its own, so those calls are not stored, counted or capped, and "
-    "the cost is unknown. Build its client with no base URL, and set OPENAI_BASE_URL, ANTHROPIC_BASE_URL or "
-    "OLLAMA_HOST instead."
+    "the cost is unknown. Build its client with no base URL, and set {} instead."
+)
+_BLOCKED = (
+    "The agent calls a model at {} without passing ctxopt, so the cap cannot be kept and the call was not "
+    "sent. Let its client take its address from {}, or from a variable named under `providers` in "
+    "ctxopt.yaml. For a provider with another API, use a proxy that speaks one of those, or run without "
+    "--max-calls and --max-usd."
 )
 _UNSEEN = (
     "No model call of the agent reached ctxopt, so its cost is unknown and no cap applies to it. Calls are "
-    "metered when the client reads OPENAI_BASE_URL, ANTHROPIC_BASE_URL or OLLAMA_HOST."
+    "metered when the client reads {}."
 )
 
 
@@ -52,7 +60,16 @@ class PythonRunner:
         self.snapshot = snapshot
         self._meter = meter
         self._timeout = timeout
-        self._setup = _setup(snapshot)
+        providers = meter.providers.by_name.values()
+        self._addresses = " or ".join(provider.addresses[0] for provider in providers)
+        self._capped = meter.caps != Caps()
+        bypass = {
+            "call": MODEL_CALL,
+            "clients": [provider.package for provider in providers if provider.package],
+            "addresses": [name for provider in providers for name in provider.addresses],
+            "block": self._capped,
+        }
+        self._setup = _setup(snapshot) | {"bypass": bypass}
         self._baseline = baseline(snapshot.sites)
         self._gateway = Gateway(meter)
         self._pool = Pool(lambda: Resident(snapshot, self._gateway.admit(CaseCalls(meter))))
@@ -84,12 +101,14 @@ class PythonRunner:
             reply = await self._answer(selection, case, calls, observe=False)
         except AgentFailure as failure:
             return replace(outcome, failure=str(failure), calls=tuple(calls.made))
+        except RefusedOption as refusal:
+            raise with_place(refusal, self.snapshot) from None
         except OutsideError as error:
             return replace(outcome, error=str(error), calls=tuple(calls.made))
         unseen = not (calls.made or reply["client"] or "failure" in reply)
         if reply["bypassed"] or unseen:
-            self._meter.warn(_BYPASSED if reply["bypassed"] else _UNSEEN)
-        return replace(
+            self._meter.warn((_BYPASSED if reply["bypassed"] else _UNSEEN).format(self._addresses))
+        outcome = replace(
             outcome,
             result=reply.get("result"),
             failure=reply.get("failure"),
@@ -97,6 +116,7 @@ class PythonRunner:
             reached=tuple(sorted(reply["reached"])),
             metered=not (reply["bypassed"] or unseen),
         )
+        return with_cause(outcome)
 
     async def rehearse(self, selection: Selection, case: Case, calls: CaseCalls) -> None:
         return None
@@ -207,6 +227,8 @@ class PythonRunner:
 
     async def _request(self, worker: Resident, message: Json, calls: CaseCalls, limit: float) -> Json:
         reply = await worker.request(message, calls, limit)
+        if self._capped and reply["bypassed"]:
+            raise InputError(_BLOCKED.format(reply["bypassed"], self._addresses))
         if "refusal" in reply:
             raise InputError(reply["refusal"])
         self._keep([id for id, kept in reply["reached"].items() if kept])

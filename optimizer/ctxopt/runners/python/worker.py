@@ -53,7 +53,7 @@ class Agent:
         self.workspace = Path.cwd()
         self.importer = Importer(setup)
         self.picks = Picks(setup, self.importer.remembers)
-        self.bypass_detector = BypassDetector(setup["gateway"], setup["sources"].values())
+        self.bypass_detector = BypassDetector(setup["gateway"], setup["sources"].values(), **setup["bypass"])
         self.substitutes = Substitutes()
         # One loop for every case: an async client made at import is tied to the loop that first used it.
         self.loop = asyncio.Runner()
