@@ -1,4 +1,4 @@
-"""A scripted OpenAI, Anthropic and Ollama server on loopback.
+"""A scripted OpenAI, Azure, Anthropic, Ollama and Gemini server on loopback.
 
     server.answer = lambda request: '{"intent": "refund"}' if "refund" in request.user else Fault(429)
 
@@ -25,6 +25,8 @@ FORMATS = {
     "/api/generate": "generate",
     "/embeddings": "embeddings",
     "/api/embed": "embed",
+    "enerateContent": "gemini",
+    "EmbedContents": "gemini",
 }
 
 
@@ -38,16 +40,19 @@ class Request:
 
     @property
     def model(self):
-        return self.body.get("model")
+        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
 
     @property
     def messages(self):
+        if "contents" in self.body:
+            return [{"role": turn["role"], "content": turn["parts"]} for turn in self.body["contents"]]
         given = self.body.get("messages") or self.body.get("input") or self.body.get("prompt") or []
         return [{"role": "user", "content": m} if isinstance(m, str) else m for m in _listed(given)]
 
     @property
     def system(self):
         parts = [m.get("content") for m in self.messages if m.get("role") in ("system", "developer")]
+        parts.append(self.body.get("systemInstruction", {}).get("parts"))
         return _text([self.body.get("system"), self.body.get("instructions"), *parts])
 
     @property
@@ -102,6 +107,10 @@ class ModelServer:
             "OLLAMA_HOST": self.url,
             "OPENAI_API_KEY": KEY,
             "ANTHROPIC_API_KEY": KEY,
+            "AZURE_OPENAI_ENDPOINT": self.url,
+            "AZURE_OPENAI_API_KEY": KEY,
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GEMINI_API_KEY": KEY,
         }
 
     def script(self, *answers):
@@ -184,7 +193,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.script.output_tokens += made
         whole, events = globals()[f"_{request.format}"](request, reply)
         lines = request.format in ("ollama", "generate")
-        if not request.body.get("stream", lines):
+        if not request.body.get("stream", lines or ":stream" in request.path):
             self.send(200, json.dumps(whole).encode())
         elif lines:
             body = "".join(json.dumps(event) + "\n" for event in events)
@@ -326,6 +335,26 @@ def _ollama(request, reply, wrap=lambda text: {"message": {"role": "assistant", 
 
 def _generate(request, reply):
     return _ollama(request, reply, lambda text: {"response": text})
+
+
+def _gemini(request, reply):
+    def event(parts, **end):
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **end}
+        return {"candidates": [candidate], "modelVersion": reply.version}
+
+    usage = {
+        "promptTokenCount": reply.prompt_tokens,
+        "cachedContentTokenCount": reply.cached_tokens,
+        "candidatesTokenCount": 1,
+        "thoughtsTokenCount": reply.output_tokens - 1,
+        "totalTokenCount": reply.prompt_tokens + reply.output_tokens,
+    }
+    calls = [{"functionCall": {"name": reply.tool[0], "args": reply.tool[1]}}] if reply.tool else []
+    whole, last = (
+        event(parts, finishReason="MAX_TOKENS" if reply.cut_short else "STOP") | {"usageMetadata": usage}
+        for parts in (calls or [{"text": reply.text}], calls or [{"text": ""}])
+    )
+    return whole, [*(event([{"text": part}]) for part in _halves(reply.text)), last]
 
 
 def embedding(text):

@@ -70,6 +70,8 @@ def chat_request(model: Model, prompt: Prompt) -> Request:
 
 def embedding_request(model: Model, texts: list[str]) -> Request:
     if (path := model.provider.embedding_path) is None:
-        raise InputError(f"{model.uri}: this provider has no embeddings. Name another provider's model.")
+        raise InputError(
+            f"{model.uri}: {model.provider.name.title()} has no embeddings. Name another provider's model."
+        )
     body = compact({"model": model.name, "input": texts}).encode()
     return Request(model, path, body, "", "\n".join(texts), max_output=0).with_former()

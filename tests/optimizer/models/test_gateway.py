@@ -7,7 +7,6 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-import anthropic
 import ollama
 import openai
 import pytest
@@ -19,102 +18,19 @@ from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.gateway import Gateway
 from support.metering import CLAUDE, GPT, QWEN, through_gateway, until, with_meter
 from support.model_server import KEY, Fault, ModelServer, Reply, embedding
-
-HELLO = [{"role": "user", "content": "hello"}]
-CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
-FUNCTION = {"name": "weather", "description": "Today's.", "parameters": CITY}
-TOOL = {"type": "function", "function": FUNCTION}
-
-
-def gpt(env, **options):
-    settings = {"base_url": env["OPENAI_BASE_URL"], "api_key": env["OPENAI_API_KEY"]} | options
-    # Loading the system's certificates would take most of each test's time.
-    return openai.OpenAI(**settings, http_client=openai.DefaultHttpxClient(verify=False))
-
-
-def claude(env):
-    settings = {"base_url": env["ANTHROPIC_BASE_URL"], "api_key": env["ANTHROPIC_API_KEY"]}
-    return anthropic.Anthropic(**settings, http_client=anthropic.DefaultHttpxClient(verify=False))
-
-
-def llama(env):
-    return ollama.Client(env["OLLAMA_HOST"], verify=False)
-
-
-# Four agents that ask, run the tool if the model calls it, and ask again.
-
-
-def chat_agent(env, stream):
-    messages = [{"role": "system", "content": "Be brief."}, *HELLO]
-    while True:
-        request = {"model": "gpt-4.1-mini", "messages": messages, "tools": [TOOL], "max_tokens": 50}
-        if stream:
-            with gpt(env).chat.completions.stream(**request) as events:
-                assert all(event.chunk.choices for event in events if event.type == "chunk")
-                message = events.get_final_completion().choices[0].message
-        else:
-            message = gpt(env).chat.completions.create(**request).choices[0].message
-        if not message.tool_calls:
-            return message.content
-        [call] = message.tool_calls
-        result = weather(**json.loads(call.function.arguments))
-        messages += [message.to_dict(), {"role": "tool", "tool_call_id": call.id, "content": result}]
-
-
-def responses_agent(env, stream):
-    items, tools = list(HELLO), [{"type": "function"} | FUNCTION]
-    while True:
-        request = {"model": "gpt-4.1-mini", "instructions": "Be brief.", "input": items, "tools": tools}
-        if stream:
-            with gpt(env).responses.stream(**request, max_output_tokens=50) as events:
-                response = events.get_final_response()
-        else:
-            response = gpt(env).responses.create(**request, max_output_tokens=50)
-        [item] = response.output
-        if item.type == "message":
-            return response.output_text
-        result = weather(**json.loads(item.arguments))
-        items += [item.to_dict(), {"type": "function_call_output", "call_id": item.call_id, "output": result}]
-
-
-def anthropic_agent(env, stream):
-    messages, tools = list(HELLO), [{"name": "weather", "description": "Today's.", "input_schema": CITY}]
-    while True:
-        request = {"model": "claude-haiku-4-5", "system": "Be brief.", "messages": messages, "tools": tools}
-        if stream:
-            with claude(env).messages.stream(**request, max_tokens=50) as events:
-                message = events.get_final_message()
-        else:
-            message = claude(env).messages.create(**request, max_tokens=50)
-        [block] = message.content
-        if message.stop_reason != "tool_use":
-            return block.text
-        result = {"type": "tool_result", "tool_use_id": block.id, "content": weather(**block.input)}
-        messages += [{"role": "assistant", "content": [block]}, {"role": "user", "content": [result]}]
-
-
-def ollama_agent(env, stream):
-    messages = [{"role": "system", "content": "Be brief."}, *HELLO]
-    while True:
-        reply = llama(env).chat(
-            "qwen3:8b", messages, tools=[TOOL], stream=stream, options={"num_predict": 50}
-        )
-        parts = [part.message for part in (reply if stream else [reply])]
-        if not parts[-1].tool_calls:
-            return "".join(part.content for part in parts)
-        result = weather(**parts[-1].tool_calls[0].function.arguments)
-        messages += [parts[-1], {"role": "tool", "content": result}]
-
-
-def weather(city):
-    return f"sunny in {city}"
-
-
-def use_the_tool(request):
-    return "Go out." if b"sunny in Oslo" in request.raw else Reply(tool=("weather", {"city": "Oslo"}))
-
-
-AGENTS = [chat_agent, responses_agent, anthropic_agent, ollama_agent]
+from support.sdk_agents import (
+    CITY,
+    HELLO,
+    anthropic_agent,
+    chat_agent,
+    claude,
+    gemini,
+    gemini_agent,
+    gpt,
+    llama,
+    ollama_agent,
+    responses_agent,
+)
 
 
 def post(url, body, method="POST"):
@@ -130,49 +46,6 @@ def post(url, body, method="POST"):
 def say(env, text="hello", **more):
     body = {"model": "gpt-4.1-mini", "messages": [{"role": "user", "content": text}]} | more
     return post(env["OPENAI_BASE_URL"] + "/chat/completions", body)
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("agent", AGENTS)
-def test_an_agent_sends_what_it_sends_without_us_and_is_metered_and_replayed(server, agent, stream):
-    server.answer = use_the_tool
-    agent(server.env | {"ANTHROPIC_BASE_URL": server.url}, stream)
-    direct, server.requests = server.requests, []
-    server.prompt_tokens = server.output_tokens = 0
-    for reused in (False, True):
-        result, calls, problem = through_gateway(lambda env: agent(env, stream))
-        assert (result, problem, [call.reused for call in calls]) == ("Go out.", None, [reused] * 2)
-        assert sum(call.prompt_tokens for call in calls) == server.prompt_tokens
-        assert sum(call.output_tokens for call in calls) == server.output_tokens
-    assert [call.reply for call in calls] == ['[calls weather] {"city": "Oslo"}', "Go out."]
-    assert (calls[1].system, calls[1].user) == ("Be brief.", 'hello\n\n{"city": "Oslo"}\n\nsunny in Oslo')
-    for ours, theirs in zip(server.requests, direct, strict=True):
-        assert ours.path == theirs.path
-        assert all(ours.headers.get(n) == theirs.headers.get(n) for n in ("authorization", "x-api-key"))
-        if agent is chat_agent and stream:
-            assert ours.body == theirs.body | {"stream_options": {"include_usage": True}}
-        else:
-            assert ours.raw == theirs.raw
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("agent", AGENTS)
-def test_a_model_of_another_provider_gets_the_same_conversation(server, agent, stream):
-    server.answer = use_the_tool
-    other = CLAUDE if agent is ollama_agent else QWEN
-    result, calls, problem = through_gateway(lambda env: agent(env, stream), overrides={None: other})
-    assert (result, problem, [call.model for call in calls]) == ("Go out.", None, [other] * 2)
-    last = server.requests[-1]
-    system, user, asked, told = last.body.pop("messages")
-    [call] = asked["tool_calls"]
-    assert (system, user) == ({"role": "system", "content": "Be brief."}, HELLO[0])
-    assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == (
-        "weather",
-        {"city": "Oslo"},
-    )
-    assert told == {"role": "tool", "tool_call_id": call["id"], "content": "sunny in Oslo"}
-    assert last.path == "/v1/chat/completions"
-    assert last.body == {"model": other.rpartition("/")[2], "tools": [TOOL], "max_tokens": 50}
 
 
 def test_a_schema_survives_translation(server):
@@ -218,12 +91,13 @@ def test_embeddings_are_stored_and_priced_and_untouched_by_an_override(server):
     assert [request.model for request in server.requests] == ["text-embedding-3-small", "all-minilm"]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", [chat_agent, responses_agent, anthropic_agent, ollama_agent, gemini_agent])
 def test_a_stream_that_breaks_off_is_asked_for_again_before_the_agent_sees_it(server, agent):
     start = {
         chat_agent: b'data: {"choices": [{"delta": {"content": "par"}}]}\n\n',
         responses_agent: b'data: {"type": "response.created", "response": {"status": "in_progress"}}\n\n',
         anthropic_agent: b'data: {"type": "message_start", "message": {"content": []}}\n\n',
+        gemini_agent: b'data: {"candidates": [{"content": {"parts": [{"text": "par"}]}}]}\n\n',
         ollama_agent: b'{"message": {"content": "par"}, "done": false}\n',
     }[agent]
     overloaded = b'data: {"type": "error", "error": {"type": "overloaded_error"}}\n\n'
@@ -364,3 +238,48 @@ def test_providers_are_found_where_their_own_clients_find_them(server, monkeypat
     through_gateway(agent, overrides=overrides)
     assert [request.path for request in server.requests] == ["/v1/chat/completions", "/v1/messages?beta=true"]
     assert server.requests[1].headers["anthropic-beta"] == "new"
+
+
+def test_a_clients_own_headers_go_to_its_provider_alone(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Team: search")
+
+    def agent(env):
+        workspace = {"anthropic-workspace-id": "w1"}
+        claude(env).messages.create(model="c", messages=HELLO, max_tokens=9, extra_headers=workspace)
+
+    through_gateway(agent)
+    through_gateway(agent, overrides={None: f"anthropic://127.0.0.1:{server.port}/other/x"})
+    found = [(r.headers.get("x-team"), r.headers.get("anthropic-workspace-id")) for r in server.requests]
+    assert found == [("search", "w1"), (None, None)]
+
+
+def test_a_key_in_the_query_is_not_printed(server):
+    server.script(Fault(500))
+    path = "/v1beta/models/flash:generateContent?key=own-0123456789"
+    problem = through_gateway(lambda env: post(env["GOOGLE_GEMINI_BASE_URL"] + path, {"contents": []}))[2]
+    assert ("own-0123456789" in str(problem), server.requests[0].headers["x-goog-api-key"]) == (
+        False,
+        "own-0123456789",
+    )
+
+
+def test_an_azure_deployment_is_priced_as_the_model_behind_it_and_can_be_replaced(server):
+    server.script(Reply("hi", prompt_tokens=1000, output_tokens=100, version="gpt-4.1-mini-2025-04-14"))
+    path = "/openai/deployments/{}/chat/completions?api-version=2024-10-21"
+
+    def agent(env):
+        post(env["AZURE_OPENAI_ENDPOINT"] + path.format("prod"), {"messages": HELLO})
+
+    [call] = through_gateway(agent, overrides={"prod": "azure://trial"})[1]
+    assert (call.usd, server.requests[0].path) == (pytest.approx(560 / 1e6), path.format("trial"))
+
+
+def test_geminis_embeddings_are_stored(server):
+    server.script(Fault(200, body={"embeddings": [{"values": [1.0, 2.0]}]}))
+
+    def agent(env):
+        client = gemini(env)
+        return client.models.embed_content(model="gemini-embedding-001", contents="a").embeddings[0].values
+
+    assert [through_gateway(agent)[0] for _ in range(2)] == [[1.0, 2.0]] * 2
+    assert len(server.requests) == 1

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from ctxopt.core.calls import Call, Caps
-from ctxopt.core.errors import CapReached, Halt, InputError
+from ctxopt.core.errors import CapReached, Halt, InputError, OutsideError
 from ctxopt.models.case_calls import CaseCalls
 from ctxopt.models.meter import Meter
 from ctxopt.store.store import Store
 from support.metering import CLAUDE, GPT, QWEN, ask, ask_all, prompt, until, with_meter
-from support.model_server import ModelServer, Reply, embedding
+from support.model_server import Fault, ModelServer, Reply, embedding
 
 DOLLAR_A_THOUSAND = {"prices": {GPT: (0, 1000)}}  # output tokens
 
@@ -81,7 +81,7 @@ def test_an_override_replaces_named_models_only(server):
     assert models == [QWEN, CLAUDE, GPT]
 
 
-def test_a_dry_tab_sends_nothing_and_fits_the_schema(server):
+def test_a_dry_run_sends_nothing_and_fits_the_schema(server):
     ask("stored")
     schema = {"type": "object", "properties": {"tags": {"type": "array", "items": {"type": "number"}}}}
 
@@ -142,6 +142,50 @@ def test_the_cap_on_dollars_holds_in_flight_and_across_resumes(server):
         results, _ = ask_all(many(30, max_output=100), caps=Caps(usd=cap), run="run", **DOLLAR_A_THOUSAND)
         assert (kinds(results)[Call], len(server.requests)) == (sent, sent)
     assert "--max-usd" in str(results[-1])
+
+
+def billed(content, **usage):
+    message = {"message": {"content": content}, "finish_reason": "stop"}
+    return Fault(200, body={"choices": [message], "usage": {"prompt_tokens": 5} | usage})
+
+
+@pytest.mark.parametrize("usage", [{"completion_tokens": 20}, {"completion_tokens": 1, "total_tokens": 25}])
+@pytest.mark.parametrize(("cap", "calls"), [(0.01, 1), (0.11, 5), (1.01, 50)])
+def test_a_server_that_bills_past_max_output_passes_the_cap_by_one_call_at_most(server, usage, cap, calls):
+    server.script(billed("hi", **usage))
+    for _ in ("first", "resumed"):
+        options = {"caps": Caps(usd=cap), "concurrency": 64, "run": "run"}
+        ask_all(many(100, max_output=1), **options, **DOLLAR_A_THOUSAND)
+        assert len(server.requests) == calls  # at $0.02 each
+
+
+def test_under_a_dollar_cap_the_calls_in_flight_double_from_one(server):
+    groups = [group for size in (1, 2, 4, 8) for group in [threading.Barrier(size, timeout=30)] * size]
+    seen = []
+
+    def answer(request):
+        with server.lock:
+            group = groups.pop(0)
+        group.wait()
+        seen.append((group.parties, len(server.requests)))
+        return group.wait()
+
+    server.answer = answer
+    ask_all(many(15, max_output=9), caps=Caps(usd=9), concurrency=64)
+    assert set(seen) == {(1, 1), (2, 3), (4, 7), (8, 15)}
+
+
+@pytest.mark.parametrize("content", [7, None])
+@pytest.mark.parametrize(("cap", "tries", "kind"), [(9, 3, OutsideError), (2, 2, CapReached)])
+def test_a_reply_that_cannot_be_used_is_counted_and_each_try_is_capped(server, content, cap, tries, kind):
+    server.script(billed(content))
+    options = {"caps": Caps(calls=cap), "prices": {GPT: (1000, 0)}, "run": "run"}
+    [error], meter = ask_all([prompt(max_output=9)], **options)
+    assert (type(error), len(server.requests), meter.spending.usd) == (
+        kind,
+        tries,
+        pytest.approx(tries * 0.005),
+    )
 
 
 def test_a_reservation_that_is_not_spent_goes_to_the_next_call(server):

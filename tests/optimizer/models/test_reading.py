@@ -55,6 +55,22 @@ def choice(finish="stop", **message):
         (GPT, Fault(403, 'Your input was flagged: "insufficient funds, you..."'), "refused the prompt"),
         (GPT, Fault(400, "too many tokens", "context_length_exceeded"), "too long"),
         (GPT, Fault(400, "request (9017 tokens) exceeds the available context size"), "too long"),
+        (
+            GPT,
+            Fault(400, "The input token count (9) exceeds the maximum number of tokens allowed"),
+            "too long",
+        ),
+        (GPT, Fault(400, "This model's maximum prompt length is 8 but the request has 9"), "too long"),
+        (GPT, Fault(400, "The prompt (length 9) is longer than the maximum model length of 8"), "too long"),
+        (GPT, Fault(400, "Failed to generate JSON", "json_validate_failed"), "wrote JSON"),
+        (GPT, Fault(400, "no", "bio_policy"), "refused the prompt"),
+        (GPT, Fault(400, "max_tokens or model output limit was reached"), "used up max_output"),
+        (
+            "gemini://flash",
+            Fault(200, body={"promptFeedback": {"blockReason": "SAFETY"}}),
+            "refused the prompt",
+        ),
+        ("gemini://flash", Fault(200, body={"candidates": [{"finishReason": "RECITATION"}]}), "RECITATION"),
         (CLAUDE, Fault(200, body={"content": [], "stop_reason": "refusal"}), "refused to answer"),
         (CLAUDE, Fault(400, "prompt is too long: 250000 tokens > 200000 maximum"), "too long"),
         (CLAUDE, Fault(413, body=b"<html>Too large</html>"), "too long"),
@@ -83,7 +99,26 @@ def test_ollama_behind_its_openai_address_is_known_to_cut_prompts_and_overrun_ma
         Fault(200, body=choice(content="hi").body | {"usage": usage, "system_fingerprint": "fp_ollama"})
     )
     overrun, cut = ask_all([prompt("x" * 3000, max_output=2)])[1].warnings
-    assert ("ignored max_output" in overrun, "silently cut" in cut) == (True, True)
+    assert ("ignored max_output" in overrun, "silently cut" in cut, "--fresh" in cut) == (True, True, True)
+
+
+def test_content_may_be_a_list_of_parts(server):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
+    server.script(choice(content=[thought, {"type": "text", "text": "Paris"}]))
+    assert ask().reply == "Paris"
+
+
+def test_thinking_that_only_the_total_shows_is_billed_and_a_tier_changes_the_price(server):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1100}
+    server.script(Fault(200, body=choice(content="hi").body | {"usage": usage, "service_tier": "priority"}))
+    call = ask(model="openai://gpt-5")
+    assert (call.output_tokens, call.usd) == (100, pytest.approx((1000 * 2.5 + 100 * 20) / 1e6))
+
+
+def test_a_cache_write_for_an_hour_costs_double(server):
+    usage = {"cache_creation_input_tokens": 1000, "cache_creation": {"ephemeral_1h_input_tokens": 600}}
+    server.script(Fault(200, body={"content": [{"type": "text", "text": "a"}], "usage": usage}))
+    assert ask(model=CLAUDE).usd == pytest.approx((600 * 2 + 400 * 1.25) / 1e6)
 
 
 def test_missing_token_counts_are_estimated_with_a_warning(server):

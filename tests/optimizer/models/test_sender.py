@@ -32,6 +32,12 @@ from support.model_server import KEY, RESET, Fault, ModelServer
         Fault(503, "upstream of model x: host not found"),
         Fault(504, "the content_filter service timed out"),
         Fault(402, "insufficient credits while requests are in flight", headers={"retry-after": "0"}),
+        Fault(
+            429,
+            body=[
+                {"error": {"message": "You exceeded your current quota", "details": [{"retryDelay": "0s"}]}}
+            ],
+        ),
         RESET,
     ],
 )
@@ -85,6 +91,7 @@ def test_a_reply_that_is_late_is_asked_for_again(server, monkeypatch):
         (GPT, Fault(404, "The model `x` does not exist", "model_not_found"), "Check the model's name"),
         (CLAUDE, Fault(404, "model: x", "not_found_error"), "Check the model's name"),
         (QWEN, Fault(404, "model 'qwen3:8b' not found"), "ollama pull qwen3:8b"),
+        (GPT, Fault(429, "GenerateRequestsPerDayPerProject. Please retry in 9s"), "day's quota"),
         (GPT, Fault(429, headers={"retry-after": "86400"}), "a wait of 86,400 s"),
     ],
 )
@@ -98,7 +105,13 @@ def test_a_fault_that_no_call_can_escape_stops_them_all_at_once(server, model, f
 
 @pytest.mark.parametrize(
     ("fault", "tries"),
-    [(Fault(500), 6), (RESET, 6), (Fault(400, "bad schema"), 1), (Fault(429, "Request too large for x"), 1)],
+    [
+        (Fault(500), 6),
+        (RESET, 6),
+        (Fault(400, "bad schema"), 1),
+        (Fault(429, "Request too large for x"), 1),
+        (Fault(413, "Request too large for model x", "rate_limit_exceeded"), 1),
+    ],
 )
 def test_what_still_fails_is_that_calls_error_and_is_not_stored(server, fault, tries):
     server.answer = lambda request: fault if request.user == "bad" else "fine"
@@ -114,6 +127,12 @@ def test_an_outage_stops_the_command_before_every_case_is_an_error(server):
     errors, _ = ask_all([prompt(str(n)) for n in range(200)], concurrency=4)
     assert "calls in a row" in str(errors[-1])
     assert sum(isinstance(error, OutsideError) for error in errors) < 25
+
+
+def test_an_expired_response_points_to_fresh(server):
+    server.script(Fault(400, "gone", "previous_response_not_found"))
+    with pytest.raises(OutsideError, match="--fresh"):
+        ask()
 
 
 def test_an_unreachable_server_is_named(closed_url):

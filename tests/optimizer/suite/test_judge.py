@@ -36,6 +36,8 @@ def baseline(**fields):
         ('{"reason": "kind", "pass": true}', 1),
         ('Here:\n```json\n{"pass": "false"}\n```', 0),
         ('<think>{"pass": true}?</think>{"pass": false}', 0),
+        ('Perhaps {"pass": true}?</think>{"pass": false}', 0),
+        ('{"reason": "it holds </think>", "pass": true}', 1),
     ],
 )
 def test_a_rubric_is_one_bounded_call_that_no_model_override_touches(reply, wanted):

@@ -181,7 +181,7 @@ def _functions(tools: Json, omitted: list[str]) -> list[Json]:
 
 
 def _tool_choice(config: dict[str, Json]) -> Json:
-    mode, names = str(config.get("mode")).upper(), list(config.get("allowedFunctionNames") or ())
+    mode, names = config.get("mode", "").upper(), list(config.get("allowedFunctionNames") or ())
     if mode == "ANY":
         return base.chat_forced_tool(names[0]) if len(names) == 1 else "required"
     return "none" if mode == "NONE" else None

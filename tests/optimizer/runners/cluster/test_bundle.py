@@ -5,6 +5,7 @@ import pytest
 
 from ctxopt.agents.loading import load_agent
 from ctxopt.core.errors import InputError
+from ctxopt.models.environment import Providers
 from ctxopt.runners.cluster import bundle
 from ctxopt.runners.workspace import mirror
 from ctxopt.suite.settings import Settings
@@ -53,9 +54,9 @@ def test_file_tools_take_the_workspace_without_credentials_or_what_lies_outside(
 
 
 def test_a_workers_key_is_never_pointed_at_another_address(monkeypatch, closed_url):
-    theirs = bundle.addresses() | {"OLLAMA_HOST": f"{closed_url}/theirs"}
+    theirs = Providers().addresses() | {"OLLAMA_HOST": f"{closed_url}/theirs"}
     monkeypatch.delenv("OPENAI_BASE_URL")
-    bundle.adopt(theirs)
-    assert bundle.addresses() == theirs
+    bundle.adopt(theirs, Providers())
+    assert Providers().addresses() == theirs
     with pytest.raises(InputError, match="OPENAI_BASE_URL differs"):
-        bundle.adopt(theirs | {"OPENAI_BASE_URL": f"{closed_url}/other"})
+        bundle.adopt(theirs | {"OPENAI_BASE_URL": f"{closed_url}/other"}, Providers())

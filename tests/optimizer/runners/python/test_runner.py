@@ -265,7 +265,9 @@ def test_a_candidate_that_breaks_the_import_fails_its_own_cases():
     assert results(B, A) == ["agent.py:2: ZeroDivisionError: division by zero", 1]
 
 
-def test_a_worker_never_sees_a_real_key(server):
+def test_a_worker_sees_no_real_key_of_openai_or_anthropic(server, monkeypatch):
+    for name in ("AZURE_OPENAI_API_KEY", "GEMINI_API_KEY"):  # a worker keeps these
+        monkeypatch.delenv(name)
     write("import os\nrun = lambda case: dict(os.environ)")
     assert KEY not in str(results())
 
