@@ -76,7 +76,7 @@ class Call:
 
     def for_record(self) -> "Call":
         """Without what every call of a conversation repeats, and `system` and `user` already show."""
-        return replace(self, turns=(), tools=()) if self.turns or self.tools else self
+        return replace(self, turns=(), tools=())
 
 
 # Raises AgentFailure, OutsideError, Halt, CapReached or InputError.

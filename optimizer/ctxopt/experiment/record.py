@@ -1,8 +1,9 @@
 """The record of a finished run: all that a report needs, as the store keeps it."""
 
+import operator
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -122,15 +123,23 @@ async def about(session: Session, suite: Suite, outcomes: Iterable[Outcome]) -> 
 
 def save(session: Session, record: Record) -> None:
     assert session.run is not None
-    outcomes: dict[str, Any] = {
-        name: tuple(
-            replace(o, calls=tuple(call.for_record() for call in o.calls)) for o in getattr(record, name)
-        )
-        for name in record.__dataclass_fields__
-        if name.endswith("outcomes")
-    }
-    data = msgspec.to_builtins(replace(record, **outcomes), enc_hook=str)
+    data = msgspec.to_builtins(_lighter(record), enc_hook=str)
     session.run.finish({"version": VERSION, "kind": record.kind, "record": data})
+
+
+def _lighter(value: Any) -> Any:
+    """With each call as a record keeps it. Only what changes is copied."""
+    if isinstance(value, Outcome):
+        heavy = any(call.turns or call.tools for call in value.calls)
+        return replace(value, calls=tuple(call.for_record() for call in value.calls)) if heavy else value
+    if isinstance(value, tuple):
+        items = tuple(map(_lighter, value))
+        return value if all(map(operator.is_, items, value)) else items
+    if not is_dataclass(value) or isinstance(value, type | About):
+        return value
+    old = {field.name: getattr(value, field.name) for field in fields(value)}
+    changed = {name: new for name, item in old.items() if (new := _lighter(item)) is not item}
+    return replace(value, **changed) if changed else value
 
 
 def load(store: Store, run: str | None, *types: type[_R]) -> _R:

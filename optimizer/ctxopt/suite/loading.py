@@ -232,7 +232,7 @@ class _Loader:
         for key in config:
             if key != "defaultTest" and closest(key, ["defaultTest"], cutoff=0.85):
                 raise config.fault(f"{brief(key)} is not a key here. Did you mean `defaultTest`?", key)
-            if key in SETTINGS and key != "version":
+            if key in SETTINGS and key not in ("version", "providers"):  # promptfoo has these too
                 raise config.fault(f"`{key}` is a setting. Move it to ctxopt.yaml, beside this file.", key)
         if config.get("scenarios"):
             self.assertions.refuse_unless_skipped("scenarios", config)

@@ -83,7 +83,7 @@ def test_a_record_keeps_tool_calls_but_not_the_turns_that_each_call_repeats(shop
     write(CLIENT.replace("ask(temperature=0)", "ask(tools=[{'function': {'name': 'look'}}])"))
     ctxopt("eval", "agent.py:run", *EVAL[2:])
     with Store(Path(".ctxopt")) as store:
-        [call] = store.record()["record"]["outcomes"][0]["calls"]
+        [call] = store.record()["record"]["evaluation"]["outcomes"][0]["calls"]
     assert (call["tool_calls"][0]["name"], call["turns"], call["tools"]) == ("look", [], [])
 
 
