@@ -16,6 +16,7 @@ class Options:
     state: Path = STATE
     max_calls: int | None = None
     max_usd: float | None = None
+    cap_is_default: bool = False
     fresh: bool = False  # ask the model again
     refresh: bool = False  # record outside reads again
     estimate: bool = False  # say what the command would buy, and send nothing
@@ -35,4 +36,4 @@ class Options:
 
     def capped(self) -> "Options":
         """For a command that has no natural end."""
-        return self if self.has_cap else replace(self, max_calls=DEFAULT_CALLS)
+        return self if self.has_cap else replace(self, max_calls=DEFAULT_CALLS, cap_is_default=True)

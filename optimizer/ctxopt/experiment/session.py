@@ -77,6 +77,8 @@ class Session:
             name, parts = identify(kind, snapshot, settings, overrides, identity)
             self.run = self.store.run(name, kind, fresh=options.fresh, identity=parts)
             stack.callback(self._save_requests)
+            if options.has_cap and not self.run.sent:
+                self.run.begin_requests()
             if self.run.is_new and (reason := difference(self.run, parts)):
                 self._say_new_run(reason)
         # Before the meter, which waits on leaving for the replies that workers still owe.
@@ -86,6 +88,7 @@ class Session:
             overrides=overrides,
             concurrency=cluster.concurrency if cluster else options.concurrency,
             caps=Caps(options.max_calls, options.max_usd),
+            cap_is_default=options.cap_is_default,
             prices=settings.prices,
             providers=Providers(settings.providers),
             fresh=options.fresh,
@@ -149,7 +152,8 @@ class Session:
     ) -> Runner:
         settings = self.settings
         self.secrets.add_named(snapshot.sources.values())
-        if imports(snapshot, "tool"):  # one may come across a key, as in a .env file
+        # A tool may come across a key, as in a .env file. The agent's own process holds some.
+        if imports(snapshot, "tool") or settings.runner or not snapshot.interpreted:
             self.secrets.add_provider_keys(meter.providers.keys())
         if self._mode not in ("mock", "dry-run"):
             models = (meter.resolve(name, uri) for name, uri in snapshot.models.items())

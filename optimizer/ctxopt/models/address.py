@@ -40,7 +40,8 @@ def parse_uri(uri: str, providers: Providers | None = None) -> Model:
     if provider is EMBEDDED:
         return Model(uri, provider, "", rest)
     if not provider.in_reference:
-        return Model(uri, provider, providers.base(provider), unquote(rest.strip("/")))
+        base = re.sub(f"{provider.path_in_address}$", "", providers.base(provider))
+        return Model(uri, provider, base, unquote(rest.strip("/")))
     try:
         parts = urlsplit(uri.strip())
         port = parts.port

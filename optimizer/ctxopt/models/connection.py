@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
+from ctxopt.core.errors import InputError
 from ctxopt.models.environment import LOOPBACK, Providers, number_from
 from ctxopt.models.faults import Fault, one_line
 from ctxopt.models.formats.vendors import CREDENTIALS, Cause
@@ -133,7 +134,11 @@ def _proxy(base: str) -> str | None:
     proxies = getproxies()
     if proxy := proxies.get(parts.scheme) or proxies.get("all"):
         proxy = proxy if "://" in proxy else f"http://{proxy}"
-    return proxy if proxy and not proxy.startswith("socks") else None  # aiohttp has no SOCKS
+    if proxy and proxy.startswith("socks"):  # aiohttp has no SOCKS
+        if parts.scheme in proxies:
+            raise InputError(f"{parts.scheme.upper()}_PROXY names a SOCKS proxy. ctxopt needs an HTTP one.")
+        return None
+    return proxy
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

@@ -1,9 +1,10 @@
 """Providers' addresses and keys, from the environment or `.env`, for agents, the judge and the playbook."""
 
+import io
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from urllib.parse import urlsplit
@@ -27,7 +28,7 @@ class Providers:
                     "Give it a name and a variable of its own."
                 )
             self.by_name[name] = Provider(name, (address,), ((key, "authorization"),) if key else ())
-        self._file = _read_dotenv(Path(".env"))
+        self._file, self._unreadable = _read_dotenv(Path(".env"))
 
     def addresses(self) -> dict[str, str]:
         """The variables that say where the providers are."""
@@ -39,11 +40,26 @@ class Providers:
         return {n: v for p in chosen for n, v in self._given(dict(p.keys)).items()}
 
     def has_address(self, provider: Provider) -> bool:
-        return bool(provider.default or self._given(provider.addresses))
+        names = provider.addresses
+        return bool(provider.default or self._given(names) or self._unreadable.keys() & names)
+
+    def separate_addresses(self, provider: Provider) -> dict[str, str]:
+        """The provider's variables, if they name different servers, as two Azure resources do."""
+        given = self._given(provider.addresses)
+        return given if not provider.in_reference and len(set(given.values())) > 1 else {}
 
     def base(self, provider: Provider) -> str:
         """Without a trailing slash."""
-        return _base(provider, self._given(provider.addresses))
+        given, exported = self._given(provider.addresses), _set(provider.addresses, os.environ)
+        if not exported:
+            self._require_readable(provider.addresses)
+        base = _base(provider, given)
+        if exported and base != _base(provider, exported):
+            raise InputError(
+                f"{next(iter(given))} in .env and {next(iter(exported))} in the environment name different "
+                "addresses, and clients differ in which they read. Remove one."
+            )
+        return base
 
     def former_base(self, provider: Provider, *, for_client: bool) -> str:
         """Where release 26e0d9b sent a call, and so filed its reply. It read fewer variables, and no file."""
@@ -58,12 +74,15 @@ class Providers:
             return "", ""
         given = self.keys(provider)
         if not given:
+            self._require_readable(dict(provider.keys))
             raise InputError(
                 f"{uri} needs a key. Set {' or '.join(dict(provider.keys))}, in the environment or in .env "
                 "(to any text, for a server that checks none), or choose another model with --model; "
                 "local://HuggingFaceTB/SmolLM2-135M-Instruct needs no key."
             )
-        variable = variable if variable in given else next(iter(given))
+        if variable not in given:  # of several keys, the one that was set beside the address
+            in_file = self._given(provider.addresses) and not _set(provider.addresses, os.environ)
+            variable = next(iter(_set(given, self._file if in_file else os.environ) or given))
         key = given[variable]
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{variable} holds a line break or a character that no key has. Paste it again.")
@@ -82,10 +101,15 @@ class Providers:
         usual = host in LOOPBACK or host == urlsplit(provider.default).hostname
         return None if usual or host != urlsplit(self.base(provider)).hostname else next(iter(given))
 
-    def _given(self, names: Iterable[str]) -> dict[str, str]:
-        if found := _set(names, os.environ):
-            return found
-        return _set(names, self._file)
+    def _given(self, names: Collection[str]) -> dict[str, str]:
+        found = _set(names, self._file) | _set(names, os.environ)
+        return {name: found[name] for name in names if name in found}
+
+    def _require_readable(self, names: Iterable[str]) -> None:
+        """Passing over an address would send its key and its prompts to the provider's usual one."""
+        for name in names:
+            if name in self._unreadable:
+                raise InputError(self._unreadable[name])
 
 
 def number_from(variable: str, default: float) -> float:
@@ -103,17 +127,34 @@ def _set(names: Iterable[str], values: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name in names if (value := values.get(name, "").strip())}
 
 
-def _read_dotenv(path: Path) -> dict[str, str]:
-    """A value with `${NAME}` is left out: expanding it would let the file send any variable to any host."""
-    if not path.is_file():
-        return {}
-    from dotenv import dotenv_values
+def _read_dotenv(path: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """The values by variable, and what is wrong with each variable that has none that can be used.
 
-    try:
-        values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    return {name: value for name, value in values.items() if value and "${" not in value}
+    `${NAME}` is not expanded: that would let the file send any variable to any host.
+    """
+    values: dict[str, str] = {}
+    faults: dict[str, str] = {}
+    if not path.is_file():
+        return values, faults
+    from dotenv.parser import parse_stream
+
+    text = path.read_text("utf-8-sig", errors="replace")  # keys and addresses are ASCII
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    for name, value, (written, first_line), is_broken in parse_stream(io.StringIO(text)):
+        line = first_line + written.removesuffix(written.lstrip()).count("\n")
+        if is_broken:  # an open quote takes in the lines after it
+            for lost in re.findall(r"^\s*(?:export\s+|set\s+)?(\w+)", written, re.MULTILINE):
+                faults[lost] = f"{path}:{line}: cannot read {lost}. Write NAME=value, and close any quote."
+        elif name and value and "${" in value:
+            faults[name] = (
+                f"{path}:{line}: {name} holds ${{...}}, which ctxopt does not expand. "
+                "Write the value out, or set the variable in the environment."
+            )
+        elif name:
+            values[name] = value or ""
+            faults.pop(name, None)
+    return {name: value for name, value in values.items() if name not in faults}, faults
 
 
 def _base(provider: Provider, given: Mapping[str, str]) -> str:

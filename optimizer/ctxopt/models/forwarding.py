@@ -49,7 +49,8 @@ class Answer:
     body: str
     status: int = 200
     content_type: str = "application/json"
-    rejection: OutsideError | RefusedOption | None = None  # unless the agent goes on to ask in another way
+    rejection: OutsideError | RefusedOption | None = None  # unless the agent asks the same in another way
+    asked: str = ""  # the words of the prompt, whatever their roles and the request's options
 
 
 async def forward(
@@ -65,7 +66,7 @@ async def forward(
     own = _configured(provider, name, providers)
     target = meter.model(uri) if uri else own
     streams = format.streams(incoming.path, body)
-    if translated := target.provider != provider:
+    if translated := target.provider.name != provider.name:
         request = _translated(format, body, target, calls)
     else:
         if not target.names_host or target.base == own.base:
@@ -80,17 +81,19 @@ async def forward(
     limit = 0 if format.embeds else limit and limit * choices
     request = replace(request, system=system, user=user, max_output=limit, from_client=True)
     _, reply = await calls.exchange(request)
+    asked = " ".join(f"{system} {user}".split())
     if reply.status >= 400:
-        return Answer(reply.body, reply.status, reply.content_type, _rejection(reply))
+        return Answer(reply.body, reply.status, reply.content_type, _rejection(reply), asked)
     if translated and reply.failure:
         raise AgentFailure(reply.failure)
     if translated or not reply.body:
         said = completion(body, reply)
         calls.signatures |= adapting.signatures(said.calls)
         text, content_type = translate_reply(format, said, streams)
-        return Answer(text, 200, content_type)
+        return Answer(text, 200, content_type, asked=asked)
     uncounted = streams and format.with_usage(body) != body
-    return Answer(format.without_usage(reply.body) if uncounted else reply.body, 200, reply.content_type)
+    text = format.without_usage(reply.body) if uncounted else reply.body
+    return Answer(text, 200, reply.content_type, asked=asked)
 
 
 def _rejection(reply: Reply) -> OutsideError | RefusedOption | None:
@@ -172,7 +175,7 @@ def _as_sent(incoming: Incoming, model: Model, providers: Providers, *, moved: b
     parameter, header = vendors.KEY_IN_QUERY
     query = []
     for pair in filter(None, incoming.query.split("&")):
-        if pair.startswith(f"{parameter}="):  # an address is printed in errors
+        if pair.startswith(f"{parameter}="):  # else it would be part of the reply's key
             given[header] = unquote(pair.partition("=")[2])
         else:
             query.append(pair)

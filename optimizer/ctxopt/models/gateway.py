@@ -15,7 +15,7 @@ import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from ctxopt.core.errors import AgentFailure, CtxoptError, OutsideError, RefusedOption
@@ -39,7 +39,7 @@ class _CaseState:
     calls: CaseCalls
     problem: CtxoptError | None = None
     timed_out: dict[bytes, OutsideError] = field(default_factory=dict)  # by request, until it is answered
-    rejection: OutsideError | RefusedOption | None = None  # until a later call is answered
+    rejected: dict[str, OutsideError | RefusedOption] = field(default_factory=dict)  # by prompt, likewise
     open_calls: int = 0
     since: float = 0.0
     waited: float = 0.0
@@ -89,7 +89,10 @@ class Client:
         found: dict[str, str] = {}
         for name, provider in providers.by_name.items():
             if providers.has_address(provider):
-                found |= dict.fromkeys(provider.addresses, f"http://{host}/{self.token}/{name}")
+                own = providers.separate_addresses(provider)
+                for variable in provider.addresses:
+                    route = f"{name}~{variable}" if variable in own else name
+                    found[variable] = f"http://{host}/{self.token}/{route}"
             if not provider.in_reference:
                 found |= {
                     n: key for n, key in providers.keys(provider).items() if n not in found | os.environ
@@ -102,7 +105,7 @@ class Client:
     def problem(self) -> CtxoptError | None:
         """An OutsideError, Halt, CapReached or InputError that a call met, whatever the agent made of it."""
         state = self.state
-        return state.problem or next(iter(state.timed_out.values()), state.rejection)
+        return state.problem or next(iter([*state.timed_out.values(), *state.rejected.values()]), None)
 
     @property
     def waited(self) -> float:
@@ -159,8 +162,11 @@ class Gateway:
     async def _handle(self, request: "web.BaseRequest") -> "web.Response":
         from aiohttp import web
 
-        token, name, path = [*request.path[1:].split("/", 2), "", ""][:3]
+        token, route, path = [*request.path[1:].split("/", 2), "", ""][:3]
+        name, _, variable = route.partition("~")
         entry, provider = self.clients.get(token), self.providers.by_name.get(name)
+        if provider and variable in provider.addresses:
+            provider = replace(provider, addresses=(variable,))
         format = format_of(f"/{path}") or CHAT
         if entry is None or provider is None:
             answer = _refusal(format, 401, "this address lacks a current token of the gateway.")
@@ -187,15 +193,17 @@ class Gateway:
     async def _answer(
         self, incoming: Incoming, state: _CaseState, models: Mapping[tuple[str, str], str]
     ) -> Answer:
-        started, earlier = time.monotonic(), state.rejection
+        started, earlier = time.monotonic(), set(state.rejected)
         try:
             if state.problem:  # the outcome is lost, so nothing more is bought for it
                 return _refusal(incoming.format, 424, str(state.problem))
             with state.waiting():
                 answer = await forward(incoming, self._meter, state.calls, models)
             state.timed_out.pop(incoming.body, None)
-            if answer.rejection or (answer.status < 400 and state.rejection is earlier):
-                state.rejection = answer.rejection
+            if answer.rejection:
+                state.rejected[answer.asked] = answer.rejection
+            elif answer.asked in earlier:
+                state.rejected.pop(answer.asked, None)
             return answer
         except AgentFailure as failure:
             return _refusal(incoming.format, 400, str(failure))

@@ -52,6 +52,7 @@ class Meter:
         overrides: Mapping[str | None, str] = MappingProxyType({}),
         concurrency: int | None = None,
         caps: Caps = Caps(),  # noqa: B008 (frozen)
+        cap_is_default: bool = False,
         prices: Mapping[str, tuple[float, float]] = MappingProxyType({}),
         providers: Providers | None = None,
         fresh: bool = False,
@@ -62,6 +63,7 @@ class Meter:
         if concurrency is not None and concurrency < 1:
             raise InputError(f"--concurrency must be 1 or more; it is {concurrency}.")
         self.caps = caps
+        self.user_caps = Caps() if cap_is_default else caps  # only these forbid a call that is not metered
         self.spending = Spending(earlier_sent=run.sent, earlier_usd=run.usd) if run else Spending()
         self.warnings: list[str] = []
         self.overrides = overrides

@@ -42,9 +42,7 @@ def read_reply(
             raise Fault(Cause.SERVER, "the reply is blank, with no text, no tool call and no output tokens")
         return reply
     except Fault as fault:
-        usage = _usage_despite_fault(request, body)
-        billed = usage.prompt_tokens or usage.output_tokens
-        fault.reply = with_plausible_counts(request, replace(bare, **usage._asdict())) if billed else bare
+        fault.reply = _billed_despite_fault(request, bare)
         if fault.cause not in _AGENTS_FAULTS:
             raise
         return _failure(request, fault.reply, fault)
@@ -115,8 +113,7 @@ def _parse(request: Request, body: str) -> tuple[Content, Usage]:
             if error := event.get("error") or event.get("type") == "error":
                 raise ErrorInReply(event if error is True else error)
         said = request.format.read(events)
-        version = next((event["model"] for event in events if event.get("model")), said.version)
-        said.version = one_line(version) if isinstance(version, str) else None
+        said.version = _version(events, said.version)
         return said, request.format.usage(events)
     except ErrorInReply as error:
         raise diagnose(200, json.dumps({"error": error.args[0]})) from None
@@ -124,15 +121,23 @@ def _parse(request: Request, body: str) -> tuple[Content, Usage]:
         raise Fault(Cause.SERVER, f"the reply is incomplete or malformed: {one_line(body)!r}") from None
 
 
-def _usage_despite_fault(request: Request, body: str) -> Usage:
+def _version(events: list[Json], otherwise: Json = None) -> str | None:
+    version = next((event["model"] for event in events if event.get("model")), otherwise)
+    return one_line(version) if isinstance(version, str) else None
+
+
+def _billed_despite_fault(request: Request, bare: Reply) -> Reply:
+    """With the counts that it reports, and the model whose prices apply."""
     events: list[Json] = []
     try:
-        events = parse_events(body)
+        events = parse_events(bare.body)
     except MALFORMED:
-        for text in event_texts(body):  # a stream that was torn
+        for text in event_texts(bare.body):  # a stream that was torn
             with suppress(*MALFORMED):
                 events.append(json.loads(text))
-    try:
-        return request.format.usage(events)
-    except MALFORMED:
-        return Usage()
+    with suppress(*MALFORMED):
+        usage = request.format.usage(events)
+        if usage.prompt_tokens or usage.output_tokens:
+            bare = with_plausible_counts(request, replace(bare, **usage._asdict()))
+            bare = replace(bare, version=_version(events))
+    return bare

@@ -130,7 +130,9 @@ class Sender:
                 return await self._try(request, traffic)
             except Fault as fault:
                 if (billed := fault.reply) and (billed.prompt_tokens or billed.output_tokens):
-                    return replace(billed, error=f"{request.model.uri} at {request.url} failed: {fault}.")
+                    return replace(
+                        billed, error=f"{request.model.uri} at {request.shown_url} failed: {fault}."
+                    )
                 if fault.option or (fault.cause is Cause.BAD_REQUEST and request.from_client):
                     raise
                 tries[fault.cause] += 1
@@ -149,9 +151,9 @@ class Sender:
         try:
             body, response = await self._connection.exchange(method, request)
         except Fault as fault:
-            raise OutsideError(f"{method} {request.url} failed: {fault}.") from None
+            raise OutsideError(f"{method} {request.shown_url} failed: {fault}.") from None
         if response.status == 429 or response.status >= 500:
-            raise OutsideError(f"{method} {request.url} failed: {diagnose(response.status, body)}.")
+            raise OutsideError(f"{method} {request.shown_url} failed: {diagnose(response.status, body)}.")
         return body, response.status, response.content_type
 
     async def _try(self, request: Request, traffic: ModelTraffic) -> Reply:
@@ -201,7 +203,7 @@ class Sender:
         self, request: Request, traffic: ModelTraffic, fault: Fault, tries: Counter[Cause]
     ) -> CtxoptError | None:
         model, cause = request.model, fault.cause
-        who = f"{model.uri} at {request.url}"
+        who = f"{model.uri} at {request.shown_url}"
         if advice := _advice(request, cause):
             return Halt(f"{who} answered {fault}. {advice}; the same command then resumes.")
         if (fault.wait or 0) > LONGEST_WAIT:
@@ -255,7 +257,9 @@ def _rejected(request: Request, fault: Fault) -> Reply:
     """A client gets the refusal as its provider gave it. For any other request, this raises RefusedOption."""
     uri, option = request.model.uri, fault.option
     name = "" if option is None else option.field if request.from_client else option.setting or option.field
-    message = f"{uri} refuses `{name}` ({fault})." if name else f"{uri} at {request.url} failed: {fault}."
+    message = (
+        f"{uri} refuses `{name}` ({fault})." if name else f"{uri} at {request.shown_url} failed: {fault}."
+    )
     if not request.from_client:
         raise RefusedOption(message + (_IN_PRODUCTION if request.as_in_production else ""), name) from None
     assert fault.reply

@@ -37,6 +37,11 @@ class Request:
         return self.model.base + self.path
 
     @property
+    def shown_url(self) -> str:
+        """Without the query, which may hold a key."""
+        return self.url.partition("?")[0]
+
+    @property
     def format(self) -> Format:
         return format_of(self.path) or CHAT
 

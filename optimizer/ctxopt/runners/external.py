@@ -51,7 +51,7 @@ class ExternalRunner:
         self._timeout = settings.timeout
         self._uris, self._routes = _routes(snapshot, meter)
         self._gateway = Gateway(meter)
-        self._capped = meter.caps != Caps()
+        self._capped = meter.user_caps != Caps()
         self._scratch = Scratch(snapshot.workspace)
         self._answered = False  # the command has printed a result
         outside = [path for path in memory_files(snapshot) if not path.is_relative_to(snapshot.workspace)]

@@ -49,6 +49,7 @@ class Run:
             self._database.query(move, -sent, -usd, old)
             self._database.query(move, sent, usd, new)
             self._open(new)
+        self.begin_requests()
 
     def _insert(self, fresh_after: int | None) -> str:
         name, branch, query = self._name, uuid.uuid4().hex, self._database.query
@@ -86,6 +87,11 @@ class Run:
         """What an earlier command of this run noted under `key`, or None."""
         with suppress(Damaged, KeyError):
             return self._database.unpack(self._requests[key])
+
+    def begin_requests(self) -> None:
+        """Mark that requests are noted from the first call on. A paid call may leave none to note."""
+        self._database.query("REPLACE INTO requests VALUES (?, '', ?)", self.id, self._database.pack([]))
+        self.lacks_requests = False
 
     def note_requests(self, key: str, requests: Json) -> None:
         """Saved in batches that grow to 64, since a commit for each case would slow a fast provider."""

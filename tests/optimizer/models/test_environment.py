@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from ctxopt.core.errors import Halt, InputError
+from ctxopt.models.address import parse_uri
+from ctxopt.models.connection import _proxy
 from ctxopt.models.environment import Providers
 from ctxopt.store.store import Store
 from support.metering import CLAUDE, GPT, QWEN, ask, through_gateway
@@ -154,3 +156,64 @@ def test_a_bad_provider_is_refused(shop, entry, message):
     (shop / "evals/ctxopt.yaml").write_text(f"providers:\n  {entry}\n")
     output = ctxopt("eval", "agent.as", "--fixtures", "evals", code=2).output
     assert (message in output, "gsk-secret" in output) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["OPENAI_BASE_URL=${PROXY}/v1", 'OPENAI_BASE_URL="http://proxy/v1', "OPENAI_BASE_URL: http://proxy"],
+)
+def test_an_address_that_dotenv_cannot_give_is_not_replaced_by_the_default(monkeypatch, line):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    Path(".env").write_text(f"A=1\n\n{line}\nOPENAI_API_KEY=for-the-proxy\n")
+    with pytest.raises(InputError, match=r"\.env:3: .*OPENAI_BASE_URL"):
+        parse_uri(GPT)
+
+
+def test_other_lines_of_dotenv_may_hold_anything(server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    Path(".env").write_text("# café\nDB=${HOST}/x\nnot a line\nOPENAI_API_KEY=mine\n", encoding="cp1252")
+    ask()
+    assert server.requests[0].headers["authorization"] == "Bearer mine"
+
+
+def test_two_addresses_under_two_names_in_two_places_are_refused(monkeypatch, closed_url):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.setenv("OPENAI_API_BASE", closed_url)
+    Path(".env").write_text(f"OPENAI_BASE_URL={closed_url}/other\n")
+    with pytest.raises(InputError, match="name different addresses"):
+        parse_uri(GPT)
+
+
+def test_the_key_beside_the_address_is_the_one_sent(server, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "from-shell")
+    Path(".env").write_text(f"ANTHROPIC_BASE_URL={server.url}/v1\nANTHROPIC_API_KEY=from-file\n")
+    ask(model=CLAUDE)
+    assert list(map(server.requests[0].headers.get, ["x-api-key", "authorization"])) == ["from-file", None]
+
+
+def test_two_azure_resources_each_get_their_own_calls(server, monkeypatch):
+    def agent(env):
+        for variable in ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"):
+            client = gpt(env, base_url=f"{env[variable]}/openai/v1")
+            client.chat.completions.create(model=variable, messages=HELLO)
+
+    with ModelServer(lambda request: "ok") as other:
+        monkeypatch.setenv("AZURE_API_BASE", other.url)
+        through_gateway(agent)
+    assert [r.model for r in server.requests] == ["AZURE_OPENAI_ENDPOINT"]
+    assert [r.model for r in other.requests] == ["AZURE_API_BASE"]
+
+
+@pytest.mark.parametrize("ending", ["/openai", "/openai/v1/"])
+def test_an_azure_address_may_end_as_its_paths_begin(server, monkeypatch, ending):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url + ending)
+    ask(model="azure://d")
+    assert server.requests[0].path == "/openai/v1/chat/completions"
+
+
+def test_a_socks_proxy_for_the_scheme_is_refused(monkeypatch, closed_url):
+    monkeypatch.setenv("http_proxy", closed_url.replace("http", "socks5"))
+    with pytest.raises(InputError, match="HTTP_PROXY names a SOCKS proxy"):
+        _proxy("http://socks.invalid")

@@ -146,3 +146,18 @@ def test_ollamas_silent_cut_is_told_from_a_prompt_with_a_round_count(server, pro
     for _ in ("bought", "reused"):
         _, meter = ask_all(asked, concurrency=1)
         assert ["silently cut" in warning for warning in meter.warnings] == [True] * cut
+
+
+def test_geminis_thinking_that_only_the_total_shows_is_billed(server):
+    candidate = {"content": {"parts": [{"text": "hi"}]}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 10, "candidatesTokenCount": 1, "totalTokenCount": 910}
+    server.script(Fault(200, body={"candidates": [candidate], "usageMetadata": usage}))
+    assert ask(model="gemini://gemini-2.5-flash").output_tokens == 900
+
+
+def test_an_unreadable_reply_is_priced_as_the_model_that_it_names(server):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 0}
+    unreadable = Fault(200, body={"model": "gpt-4o-2024-08-06", "choices": [], "usage": usage})
+    server.script(unreadable, Reply("hi", prompt_tokens=1000, output_tokens=1, version="gpt-4o-2024-08-06"))
+    _, meter = ask_all([prompt("hello", "azure://gpt-4o-mini")])
+    assert meter.spending.usd == pytest.approx((2 * 1000 * 2.5 + 10) / 1e6)

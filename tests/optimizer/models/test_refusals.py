@@ -1,10 +1,12 @@
 """Options that a model refuses, replies emptied by thinking, and calls that pass the gateway by."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 from ctxopt.core.errors import InputError
+from ctxopt.models.formats.vendors import MODEL_CALL
 from ctxopt.store.store import Store
 from support.metering import ask_all, prompt
 from support.model_server import Fault, Reply
@@ -126,3 +128,55 @@ def test_under_a_cap_a_call_that_bypasses_the_gateway_is_not_sent_and_stops_the_
     with pytest.raises(InputError, match=f"127.0.0.1:{server.port} without passing ctxopt.*`providers`"):
         outcomes(max_calls=5)
     assert not server.requests
+
+
+def test_the_default_cap_lets_a_bypassing_agent_run(shop, server):
+    write(f"""
+        import urllib.request
+        from ctxopt import one_of
+
+        def run(case):
+            urllib.request.urlopen("{server.url}/v1/chat/completions", b'{{"model": "m", "messages": []}}')
+            return one_of("colour", red="red", blue="blue")
+    """)
+    assert "bypassed" in ctxopt("search", "agent.py:run", *EVAL[2:], "--keep-going").output
+    assert server.requests
+
+
+@pytest.mark.parametrize(
+    ("path", "is_call"),
+    [
+        ("/v2/chat", True),
+        ("/openai/v1/responses", True),
+        ("/responses", True),
+        ("/survey/7/responses", False),
+    ],
+)
+def test_a_model_call_is_known_by_its_path(path, is_call):
+    assert bool(re.match(MODEL_CALL, f"POST {path} HTTP/1.1")) == is_call
+
+
+def test_a_refusal_that_the_agent_swallows_is_not_undone_by_its_next_question(server):
+    other = 'return ask(messages=[{"role": "user", "content": "Go on without a summary."}])'
+    write(CLIENT.replace("return ask()", other))
+    server.script(Fault(400, "Provider returned error"), "ok")
+    [outcome] = outcomes({"again": True})
+    assert (outcome.result, "Provider returned error" in outcome.error) == (None, True)
+
+
+def test_a_query_and_a_key_in_an_exception_are_neither_printed_nor_stored(shop, server, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "secret-of-the-gemini-account")
+    failing = CLIENT.replace("completions", "completions?subscription-key=secret-in-query")
+    raising = "import os\ndef run(case):\n    raise ValueError(os.environ['GEMINI_API_KEY'])\n"
+    server.script(Fault(500))
+    for source, code, shown in ((failing, 3, "/chat/completions"), (raising, 2, "[env:GEMINI_API_KEY]")):
+        write(source)
+        output = ctxopt("eval", "agent.py:run", *EVAL[2:], "--json", code=code).output
+        assert (shown in output, "secret-" in output) == (True, False)
+
+
+def test_billed_replies_that_leave_nothing_stored_do_not_renew_the_cap(shop, server):
+    server.script(Fault(200, body={"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 9}}))
+    for _ in range(2):
+        assert "new run" not in ctxopt(*EVAL, "--max-calls", 5, code=3).output
+    assert len(server.requests) == 5

@@ -9,7 +9,7 @@ from ctxopt.core.jsontext import Json
 from ctxopt.models.formats import base
 from ctxopt.models.formats.base import Completion, Content, Format, Usage, count
 
-_NAME = re.compile(r"(?<=/models/)[^/:]+")
+_NAME = re.compile(r"/(?:models|tunedModels)/([^/:]+)")
 _SAMPLING = {
     "temperature": "temperature",
     "top_p": "topP",
@@ -27,10 +27,10 @@ class GeminiContent(Format):
     endings: tuple[str, ...] = (":generateContent", ":streamGenerateContent")
 
     def model_name(self, path: str, body: Json) -> Json:
-        return (found := _NAME.search(path)) and found[0]
+        return (found := _NAME.search(path)) and found[1]
 
     def with_model(self, path: str, body: Json, name: str) -> tuple[str, Json]:
-        return _NAME.sub(quote(name, safe=""), path, count=1), body
+        return _NAME.sub(f"/models/{quote(name, safe='')}", path, count=1), body
 
     def streams(self, path: str, body: Json) -> bool:
         return path.endswith(":streamGenerateContent")
@@ -103,9 +103,11 @@ class GeminiContent(Format):
 
     def usage(self, events: list[Json]) -> Usage:
         usage: Json = next((e["usageMetadata"] for e in reversed(events) if e.get("usageMetadata")), {})
+        prompt = count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount")
+        output = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
         return Usage(
-            count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
-            count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),
+            prompt,
+            max(output, count(usage, "totalTokenCount") - prompt) if prompt else output,
             count(usage, "cachedContentTokenCount"),
             tier=base.tier({"service_tier": usage.get("serviceTier")}, "service_tier"),
         )

@@ -28,6 +28,7 @@ class Provider:
     limit_field: str = "max_tokens"  # its name for the output limit in OpenAI's chat format
     metered: str = f"(/openai)?(/v1)?({_OPENAI_PATHS}|/messages)"  # the paths that the gateway takes
     sdk_adds: str = ""  # to the address, where the reference runtime wants it in the variable
+    path_in_address: str = ""  # the start of its paths, if users also end the address with that
     own_server: bool = False  # plain HTTP, Ollama's forms of an address, and no charge
     price_list: str | None = None  # its id in genai-prices, for an address that the list does not know
     deployments: bool = False  # users name the models, so only a reply says which one answered
@@ -97,6 +98,7 @@ PROVIDERS = (
         embedding_path="/openai/v1/embeddings",
         limit_field="max_completion_tokens",
         metered=rf"(/openai)?(/v1|/deployments/(?P<name>\w[\w.-]*))?({_OPENAI_PATHS})",
+        path_in_address="/openai(/v1)?",
         price_list="azure",
         deployments=True,
         unknown_model="where the name is a deployment's",
@@ -110,8 +112,8 @@ PROVIDERS = (
         chat_path="/v1beta/models/{name}:generateContent",
         translated_path="/v1beta/openai/chat/completions",
         embedding_path="/v1beta/openai/embeddings",
-        metered=r"(/v1\w*)?(/models/\w[\w.-]*:((streamG|g)enerateContent|embedContent|batchEmbedContents)"
-        r"|/openai/(chat/completions|embeddings))",
+        metered=r"(/v1\w*)?(/(models|tunedModels)/\w[\w.-]*"
+        r":((streamG|g)enerateContent|embedContent|batchEmbedContents)|/openai/(chat/completions|embeddings))",
         price_list="google",
     ),
 )
@@ -126,10 +128,11 @@ LOOK_UPS = (
     r"GET (/openai)?(/v1\w*)?/(models(/\w[\w.:-]*)?|api/(tags|version|ps))"
     r"|POST (/v1\w*)?/(api/show|messages/count_tokens|responses/input_tokens|models/\w[\w.-]*:countTokens)"
 )
-# The start of a model call to anyone, Bedrock and Vertex included.
+# The start of a model call to anyone, Bedrock, Vertex and Cohere included.
 MODEL_CALL = (
-    r"POST \S*(?:/completions|/responses|/v1/messages|/embeddings|/api/(?:chat|generate|embed)"
-    r"|[gG]enerateContent|:(?:streamR|r)awPredict|/model/\S+/(?:invoke|converse)[\w-]*)(?:\?\S*)? HTTP/1"
+    r"POST (?:/responses|\S*(?:/completions|/(?:v\d\w*|openai)/responses|/v1/messages|/v2/chat|/embeddings"
+    r"|/api/(?:chat|generate|embed)|[gG]enerateContent|:(?:streamR|r)awPredict"
+    r"|/model/\S+/(?:invoke|converse)[\w-]*))(?:\?\S*)? HTTP/1"
 )
 
 # Finish reasons by which OpenRouter, DeepSeek and vLLM report a failure of their own, under status 200.

@@ -79,7 +79,7 @@ class Cluster:
             dict(meter.overrides),
             self.concurrency,
             _addresses(meter),
-            meter.caps,
+            meter.user_caps,
         )
         assert toolbox.outside.recorder, "only isolated runs go to a cluster"
         self._recorder, self._secrets = toolbox.outside.recorder, toolbox.secrets

@@ -51,8 +51,8 @@ class BypassDetector:
                 found = _HOST.search(head.lower())
                 if (host := found[1].decode() if found else "another host") != self._gateway:
                     self._bypassed = host
-                    if self._block:
-                        raise RuntimeError("ctxopt: this call would bypass the gateway and its cap.")
+                    if self._block:  # asyncio prints a traceback for any error that is not an OSError
+                        raise ConnectionAbortedError("ctxopt: this call would bypass the gateway.")
             return usual(connection, data, *arguments, **options)
 
         setattr(owner, method, write)

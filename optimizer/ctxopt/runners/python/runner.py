@@ -62,7 +62,7 @@ class PythonRunner:
         self._timeout = timeout
         providers = meter.providers.by_name.values()
         self._addresses = " or ".join(provider.addresses[0] for provider in providers)
-        self._capped = meter.caps != Caps()
+        self._capped = meter.user_caps != Caps()
         bypass = {
             "call": MODEL_CALL,
             "clients": [provider.package for provider in providers if provider.package],
