@@ -17,6 +17,7 @@ from ctxopt.core.secrets import Secrets
 from ctxopt.core.selection import Selection, baseline
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.variant import Variant
+from ctxopt.experiment import split
 from ctxopt.experiment.request_log import RequestLog
 from ctxopt.models.case_calls import CaseCalls, UnexpectedRequest
 from ctxopt.models.meter import Meter
@@ -142,7 +143,7 @@ class AgentEvaluator:
         """
         judged = [] if self.judge else [case for case in cases if scoring.judge_calls(case)]
         with suppress(CapReached):  # the work meets the same cap, and says so
-            for case in judged[:_JUDGE_PROBES]:
+            for case in split.shuffled(judged)[:_JUDGE_PROBES]:
                 outcome = await self.execute(Variant(self._baseline), case)
                 if answers := [call.model for call in outcome.calls if call.output_tokens]:
                     self.judge = answers[-1]

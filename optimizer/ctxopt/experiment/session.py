@@ -15,7 +15,6 @@ from ctxopt.core.jsontext import Json
 from ctxopt.core.secrets import Secrets
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.variant import Variant
-from ctxopt.experiment import split
 from ctxopt.experiment.evaluator import AgentEvaluator
 from ctxopt.experiment.identity import difference, identify
 from ctxopt.experiment.options import Options
@@ -225,7 +224,7 @@ async def run_experiment(
 
     async def attempt(session: Session) -> _T:
         if not options.estimate:
-            await session.evaluator.begin(split.shuffled(suite.cases))
+            await session.evaluator.begin(suite.cases)
         return await work(session)
 
     identity = [suite.digest, *settings]

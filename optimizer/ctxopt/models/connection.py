@@ -30,6 +30,7 @@ CONNECT_TIMEOUT = 5.0
 class Connection:
     def __init__(self, timeout: float | None, providers: Providers) -> None:
         self._providers = providers
+        self._key = cache(providers.key)  # reading the environment for each call would slow a fast provider
         self._timeout = timeout or number_from("AGENTSCRIPT_LLM_TIMEOUT_MS", 0) / 1000 or TIMEOUT
         self._session: aiohttp.ClientSession | None = None
 
@@ -48,7 +49,7 @@ class Connection:
     async def exchange(self, method: str, request: Request) -> tuple[str, "aiohttp.ClientResponse"]:
         import aiohttp
 
-        headers = _headers(request, self._providers)
+        headers = self._headers(request)
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=CONNECT_TIMEOUT),
@@ -79,6 +80,30 @@ class Connection:
                 body = body.replace(key, "[API key]")
         return body, response
 
+    def _headers(self, request: Request) -> dict[str, str]:
+        model, provider, providers = request.model, request.model.provider, self._providers
+        headers = {"content-type": "application/json"} | dict(provider.headers)
+        custom = os.environ.get(provider.headers_variable) if provider.headers_variable else None
+        # They may hold a key, so they go only to the address beside which they were set.
+        if custom and not (
+            request.as_in_production or model.names_host or providers.address_from_file(provider, model.base)
+        ):
+            lines = (line.partition(":") for line in custom.splitlines())
+            headers |= {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
+        headers |= request.headers
+        stand_ins = {name: headers.pop(name) for name in CREDENTIALS if STAND_IN_KEY in headers.get(name, "")}
+        has_own = any(name in headers for name in CREDENTIALS)
+        if not stand_ins and (not has_own or not request.from_client):
+            stand_ins = {"": ""}
+        if has_own and not providers.keys(provider):
+            return headers
+        for given, value in stand_ins.items():
+            key, usual = self._key(provider, model.uri, model.base, value.partition(":")[2])
+            name = usual if usual == "authorization" else given or usual
+            if key:
+                headers.setdefault(name, f"Bearer {key}" if name == "authorization" else key)
+        return headers
+
 
 async def _read(response: "aiohttp.ClientResponse") -> bytearray:
     body = bytearray()
@@ -87,31 +112,6 @@ async def _read(response: "aiohttp.ClientResponse") -> bytearray:
         if len(body) > MAX_REPLY:
             raise Fault(Cause.OVERSIZE, f"the reply is over the limit of {MAX_REPLY // 10**6} MB")
     return body
-
-
-def _headers(request: Request, providers: Providers) -> dict[str, str]:
-    model, provider = request.model, request.model.provider
-    headers = {"content-type": "application/json"} | dict(provider.headers)
-    custom = os.environ.get(provider.headers_variable) if provider.headers_variable else None
-    # They may hold a key, so they go only to the address beside which they were set.
-    if custom and not (
-        request.as_in_production or model.names_host or providers.address_from_file(provider, model.base)
-    ):
-        lines = (line.partition(":") for line in custom.splitlines())
-        headers |= {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
-    headers |= request.headers
-    stand_ins = {name: headers.pop(name) for name in CREDENTIALS if STAND_IN_KEY in headers.get(name, "")}
-    has_own = any(name in headers for name in CREDENTIALS)
-    if not stand_ins and (not has_own or not request.from_client):
-        stand_ins = {"": ""}
-    if has_own and not providers.keys(provider):
-        return headers
-    for given, value in stand_ins.items():
-        key, usual = providers.key(provider, model.uri, model.base, value.partition(":")[2])
-        name = usual if usual == "authorization" else given or usual
-        if key:
-            headers.setdefault(name, f"Bearer {key}" if name == "authorization" else key)
-    return headers
 
 
 @cache
