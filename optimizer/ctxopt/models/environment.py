@@ -44,9 +44,9 @@ class Providers:
         return bool(provider.default or self._given(names) or self._unreadable.keys() & names)
 
     def separate_addresses(self, provider: Provider) -> dict[str, str]:
-        """The provider's variables, if they name different servers, as two Azure resources do."""
+        """The provider's variables, if they name different servers, so that no key goes to the other one."""
         given = self._given(provider.addresses)
-        return given if not provider.in_reference and len(set(given.values())) > 1 else {}
+        return given if provider.keys and len(set(given.values())) > 1 else {}
 
     def base(self, provider: Provider) -> str:
         """Without a trailing slash."""

@@ -193,17 +193,19 @@ def test_the_key_beside_the_address_is_the_one_sent(server, monkeypatch):
     assert list(map(server.requests[0].headers.get, ["x-api-key", "authorization"])) == ["from-file", None]
 
 
-def test_two_azure_resources_each_get_their_own_calls(server, monkeypatch):
+@pytest.mark.parametrize(
+    ("first", "second", "path"),
+    [("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE", "/openai/v1"), ("OPENAI_BASE_URL", "OPENAI_API_BASE", "")],
+)
+def test_two_servers_of_one_provider_each_get_their_own_calls(server, monkeypatch, first, second, path):
     def agent(env):
-        for variable in ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"):
-            client = gpt(env, base_url=f"{env[variable]}/openai/v1")
-            client.chat.completions.create(model=variable, messages=HELLO)
+        for variable in (first, second):
+            gpt(env, base_url=env[variable] + path).chat.completions.create(model=variable, messages=HELLO)
 
     with ModelServer(lambda request: "ok") as other:
-        monkeypatch.setenv("AZURE_API_BASE", other.url)
+        monkeypatch.setenv(second, other.url)
         through_gateway(agent)
-    assert [r.model for r in server.requests] == ["AZURE_OPENAI_ENDPOINT"]
-    assert [r.model for r in other.requests] == ["AZURE_API_BASE"]
+    assert ([r.model for r in server.requests], [r.model for r in other.requests]) == ([first], [second])
 
 
 @pytest.mark.parametrize("ending", ["/openai", "/openai/v1/"])
