@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from ctxopt.cli.main import app
 from ctxopt.runners.cluster import fleet
 from support.cluster import DaskCluster, until
-from support.model_server import RESET
+from support.model_server import RESET, Fault
 from support.python_agent import ASK
 from support.worlds import read_tree, web_server, write_tree
 
@@ -158,3 +158,21 @@ def test_a_cluster_without_workers_stops_the_command(monkeypatch, shop):
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty:
         result = ctxopt("eval", "clerk.as", "--cluster", empty.scheduler_address, code=3)
     assert "Start one with `dask worker tcp://127.0.0.1:" in result.stderr
+
+
+def test_a_named_provider_at_an_address_from_dotenv_is_reached_and_may_refuse(
+    tmp_path, cluster, server, shop
+):
+    settings = "providers: {router: {address: ROUTER_URL, key: SHOP_TOKEN}}"
+    write_tree(tmp_path, {"evals/ctxopt.yaml": settings, ".env": f"ROUTER_URL={server.url}/router"})
+    command = ("eval", "clerk.as", "--cluster", cluster.address, "--model", "router://small")
+    ctxopt(*command)
+    seen = {(request.path, request.headers["authorization"]) for request in server.requests}
+    assert seen == {("/router/chat/completions", "Bearer workers-token")}
+
+    source = Path("clerk.as").read_text().replace('cost?" })', 'cost?", temperature: 0 })')
+    Path("clerk.as").write_text(source)
+    server.script(Fault(400, "Unsupported parameter: 'temperature' is not supported with this model."))
+    assert re.search(
+        r"clerk.as:21:\d+: router://small refuses `temperature`", ctxopt(*command, code=2).output
+    )
