@@ -187,6 +187,11 @@ def count(usage: Json, *path: str) -> int:
     return int(min(max(0, usage), MOST_TOKENS + 1)) if isinstance(usage, int | float) else 0
 
 
+def billed_output(listed: int, prompt: int, total: int) -> int:
+    """Some servers bill thinking that only the total shows."""
+    return max(listed, total - prompt) if prompt else listed
+
+
 def tier(holder: Json, *names: str) -> str:
     """The first of these settings that selects other prices than the usual, as NAME=VALUE."""
     for name in names:

@@ -107,7 +107,7 @@ class GeminiContent(Format):
         output = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
         return Usage(
             prompt,
-            max(output, count(usage, "totalTokenCount") - prompt) if prompt else output,
+            base.billed_output(output, prompt, count(usage, "totalTokenCount")),
             count(usage, "cachedContentTokenCount"),
             tier=base.tier({"service_tier": usage.get("serviceTier")}, "service_tier"),
         )

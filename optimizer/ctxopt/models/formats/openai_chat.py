@@ -75,11 +75,9 @@ class OpenAIChat(Format):
         last: Json = next((event for event in reversed(events) if event.get("usage")), {})
         usage = last.get("usage")
         prompt = count(usage, "prompt_tokens")
-        # Some servers bill thinking that only the total shows.
-        unlisted = count(usage, "total_tokens") - prompt if prompt else 0
         return Usage(
             prompt,
-            max(count(usage, "completion_tokens"), unlisted),
+            base.billed_output(count(usage, "completion_tokens"), prompt, count(usage, "total_tokens")),
             count(usage, "prompt_tokens_details", "cached_tokens"),
             count(usage, "prompt_tokens_details", "cache_write_tokens"),
             tier=base.tier(last, "service_tier"),

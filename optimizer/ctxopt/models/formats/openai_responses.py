@@ -65,7 +65,7 @@ class OpenAIResponses(Format):
         prompt = count(usage, "input_tokens")
         return Usage(
             prompt,
-            max(count(usage, "output_tokens"), count(usage, "total_tokens") - prompt if prompt else 0),
+            base.billed_output(count(usage, "output_tokens"), prompt, count(usage, "total_tokens")),
             count(usage, "input_tokens_details", "cached_tokens"),
             count(usage, "input_tokens_details", "cache_write_tokens"),
             tier=base.tier(response, "service_tier"),
