@@ -1,6 +1,7 @@
 """`ctxopt eval`: score a selection, hold it to gates, and see whether it carries over to other models."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from ctxopt.agents.loading import fingerprint
@@ -73,7 +74,7 @@ async def evaluate(
         if options.estimate:
             return scorer.estimate
         if against or compared:
-            session.notes += scorer.notes
+            session.notes += scorer.grouping[1]
         earlier_outcomes = against.evaluation.outcomes if against else ()
         rulings = list(gates.rulings(own, against))
         found = EvalRecord(
@@ -98,8 +99,13 @@ class _Scorer:
     def __init__(self, session: Session, suite: Suite, repeats: int, listener: ProgressListener) -> None:
         self.estimate = Estimate()
         self._session, self._suite, self._repeats, self._listener = session, suite, repeats, listener
-        self._groups, self.notes = split.grouped(suite.cases)
         self._counted: set[str] = set()
+
+    @cached_property
+    def grouping(self) -> tuple[dict[str, str], list[str]]:
+        """The key of each case's group, and notes on the groups. Only a comparison needs them."""
+        groups, notes = split.grouped(self._suite.cases)
+        return {case.id: group.key for group in groups for case in group.cases}, notes
 
     async def measure(
         self, variants: list[Variant], phase: str, guard: FailureGuard | None = None
@@ -124,7 +130,7 @@ class _Scorer:
         return compare([old[key] for key in shared], [new[key] for key in shared]) if shared else None
 
     def _by_group(self, evaluation: Evaluation) -> dict[str, float]:
-        keys = {case.id: group.key for group in self._groups for case in group.cases}
+        keys, _ = self.grouping
         runs: dict[str, list[Outcome]] = {}
         for outcome in evaluation.outcomes:
             runs.setdefault(keys[outcome.case], []).append(outcome)
