@@ -41,6 +41,7 @@ def no_real_provider(monkeypatch, request, closed_url):
         "GOOGLE_GEMINI_BASE_URL",
     ):
         monkeypatch.setenv(name, closed_url)
+    monkeypatch.setenv("COLUMNS", "10000")  # so that a sentence can be looked for; test_screens.py wraps them
     monkeypatch.setenv("CTXOPT_BACKOFF", "0.002")
     if not request.node.get_closest_marker("real_model"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")

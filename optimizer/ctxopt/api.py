@@ -110,6 +110,8 @@ def search(
     max_tokens: int | None = None,
     keep_going: bool = False,
     repeats: int = 1,
+    only: str | Sequence[str] = (),
+    pin: Mapping[str, str | Sequence[str]] | None = None,
     model: str | Mapping[str, str] | None = None,
     concurrency: int | None = None,
     state: str | Path = STATE,
@@ -130,7 +132,9 @@ def search(
         "repeats": repeats,
         "keep_going": keep_going,
     }
-    settings = SearchOptions(**flags, margin=margin / 100, max_tokens=max_tokens)
+    sites, pins = [only] if isinstance(only, str) else list(only), _choices(pin)
+    settings = SearchOptions(**flags, margin=margin / 100, max_tokens=max_tokens, only=sites, pins=pins)
+    flags |= {"only": sites, "pin": [f"{site}={name}" for site, name in pins.items()]}
     flags |= {"margin": margin, "max_tokens": max_tokens, "accept": accept, "diff": not (write or accept)}
     command = _command("search", agent, fixtures, options, flags)
     options = replace(options, write=write or accept, accept=accept, command=command)
@@ -162,7 +166,7 @@ def evaluate(
     """`ctxopt eval`. `select` maps sites, by label or id, to candidates, or to lists for `some_of`."""
     limits = {"max_calls": max_calls, "max_usd": max_usd, "concurrency": concurrency}
     options = _options(model, state, python, fresh=fresh, refresh=refresh, cluster=cluster, **limits)
-    choices = {site: n if isinstance(n, str) else ",".join(n) for site, n in (select or {}).items()}
+    choices = _choices(select)
     flags = {"select": [f"{site}={name}" for site, name in choices.items()], "repeats": repeats}
     options = replace(options, command=_command("eval", agent, fixtures, options, flags))
     with _errors(), ProgressDisplay() as display:
@@ -221,6 +225,10 @@ def _options(
 ) -> Options:
     models: dict[str | None, str] = {None: model} if isinstance(model, str) else dict((model or {}).items())
     return Options(models=models, state=Path(state), python=str(python) if python else None, **same)
+
+
+def _choices(picks: Mapping[str, str | Sequence[str]] | None) -> dict[str, str]:
+    return {site: n if isinstance(n, str) else ",".join(n) for site, n in (picks or {}).items()}
 
 
 def _command(

@@ -42,5 +42,6 @@ def run(body, input=None, *, replies=("ok",), header="", functions="", others=""
         )
 
     options = {"ask": ask, "world": Echo(), "files": {}, **options}
-    finished = asyncio.run(run_program(loaded, input or {}, **options))
-    return SimpleNamespace(value=finished.value, trace=finished.trace, prompts=prompts)
+    trace = [] if options.pop("trace", False) else None
+    value = asyncio.run(run_program(loaded, input or {}, trace=trace, **options))
+    return SimpleNamespace(value=value, trace=trace, prompts=prompts)

@@ -178,7 +178,8 @@ class Planter:
             "updated_at": "2026-01-01T00:00:00.000Z",
         }
         case = {"input": {"page": texts["input"]}, "expected": self.code}
-        if self.random.random() < 0.5:
+        # With no `facts`, an answer that nothing held may as well be one for the model to work out.
+        if self.random.random() < 0.5 or self.fault in ("never held", "stored too late"):
             case["facts"] = [self.sentence]
         return {
             "agent.as": self.source(),

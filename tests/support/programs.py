@@ -50,8 +50,8 @@ def behaviour(loaded, selection=None):
         prompts.append(prompt)
         return Call("", prompt.model, prompt.system, prompt.user, reply=f"{len(prompt.user)} characters")
 
-    finished = asyncio.run(run_program(loaded, INPUT, ask=ask, world=None, files={}, selection=selection))
-    return prompts, finished.value
+    value = asyncio.run(run_program(loaded, INPUT, ask=ask, world=None, files={}, selection=selection))
+    return prompts, value
 
 
 # Generated programs are lists of tokens, among which BREAK demands a new line.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ctxopt.agents.discovery import find_agents
 from ctxopt.agents.loading import agentscript_program, imports, read_agent
+from ctxopt.agents.updating import Update, update_of
 from ctxopt.core.files import shown
 from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
@@ -26,14 +27,34 @@ def read_programs(paths: Iterable[Path]) -> dict[Path, tuple[Snapshot | None, li
     return read
 
 
-def check_all(paths: Iterable[Path]) -> tuple[int, list[Finding]]:
-    """How many files were read, and what was found."""
+def check_all(paths: Iterable[Path]) -> tuple[int, list[Finding], Update]:
+    """How many files were read, what was found, and what --fix would write."""
     files: set[Path] = set()
     findings: list[Finding] = []
+    broken = []
     for path, (snapshot, found) in read_programs(paths).items():
         files.update(snapshot.sources if snapshot else [path])
         findings += [*found, *(_import_findings(snapshot) if snapshot else ())]
-    return len(files), list(dict.fromkeys(findings))
+        if not all(finding.warning for finding in found):
+            broken.append(path)
+        elif snapshot:
+            findings += unseen_input(snapshot)
+    update = update_of(broken)
+    for path, retired in update.findings.items():
+        # The parser stops at the first of them. In a file that parses, the static checks name them too.
+        own = [finding for finding in findings if finding.path == path and finding.code]
+        known = {(finding.line, finding.column) for finding in own}
+        findings = [finding for finding in findings if finding.path != path or finding.code]
+        findings += [finding for finding in retired if (finding.line, finding.column) not in known]
+    return len(files | update.findings.keys()), list(dict.fromkeys(findings)), update
+
+
+def unseen_input(snapshot: Snapshot) -> list[Finding]:
+    if snapshot.language != "agentscript":
+        return []
+    from ctxopt_parser.agentscript import checks
+
+    return checks.unseen_input(agentscript_program(snapshot))
 
 
 def _import_findings(snapshot: Snapshot) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from ctxopt.agents import rewriting
@@ -58,6 +58,23 @@ def changed_since(ref: str, folder: Path) -> set[Path]:
     if failed := next((one for one in (tracked, new) if one.returncode), None):
         raise InputError(f"--against {ref}: git says: {failed.stderr.decode(errors='replace').strip()}")
     return {top / os.fsdecode(name) for name in (tracked.stdout + new.stdout).split(b"\0") if name}
+
+
+def commit_of(ref: str, path: Path) -> str:
+    """In the repository that holds this file or folder."""
+    return _locate(ref, path if path.is_dir() else path.resolve().parent)[1][:12]
+
+
+def commit_before(snapshot: Snapshot, changing: Collection[Path]) -> str | None:
+    """The latest commit, if `eval --against` it would undo just a change to these files."""
+    own = {path.resolve() for path in (*snapshot.sources, *snapshot.files)}
+    if not all(path.is_file() and path.resolve() in own for path in changing):
+        return None
+    folder = next(iter(changing)).resolve().parent
+    try:
+        return None if own & changed_since("HEAD", folder) else commit_of("HEAD", folder)
+    except InputError:  # no git, repository or commit
+        return None
 
 
 def earlier_versions(paths: Sequence[Path]) -> Iterator[tuple[Path, bytes]]:

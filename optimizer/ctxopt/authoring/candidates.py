@@ -1,7 +1,9 @@
 """Which candidates to set beside a `use`, given the values that it really had."""
 
-from collections.abc import Iterator, Sequence
-from statistics import median_low
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from statistics import median_high, median_low
+from typing import NamedTuple
 
 from ctxopt.core.jsontext import Json, digest, keys, render
 from ctxopt.runtime.clipping import clip, prefix, running_costs
@@ -9,25 +11,49 @@ from ctxopt.runtime.scopes import characters
 from ctxopt.runtime.text import length
 from ctxopt_parser.agentscript.uses import Form, PlainUse
 
-SMALLEST = 50  # characters: a smaller budget saves too little to be worth a search's calls
-MOST_FIELDS = 3
+SMALLEST = 200  # characters: a smaller budget saves too little to be worth a search's calls
+HEADROOM = 2  # production meets longer values than the cases have, and a budget drops a whole entry
+FIRST_ITEMS = (3, 1, 10)  # the likeliest first
+_MOST_FIELDS = 3  # of an object that is no table
+_MOST_CUTS = 2  # of a value that is no list
+_MOST_GROWTH = 4  # of a budget that clips
 # What tools and memory put around the content that was asked for.
 _BOOKKEEPING = frozenset(("ok", "status", "isError", "id", "created_at", "updated_at"))
 
 
-def measured(use: PlainUse, values: Sequence[Json]) -> list[Form]:
+class Offer(NamedTuple):
+    """What to set beside the present form, `none` aside."""
+
+    larger: list[Form]  # if the present budget clips
+    cuts: list[Form]  # the likeliest first
+    size: int  # of the present form, in characters
+
+
+def measured(use: PlainUse, values: Sequence[Json], can_loop: Callable[[str | None], bool]) -> Offer:
     """Each gives, on some value, a prompt that neither the present form nor another of them gives."""
     present = characters(use.node.budget) or None
-    by_text = {_shown(values, present): present}
-    for limit in _budgets(values, present):
-        if not any(is_hollow(value, limit) for value in values):
-            by_text.setdefault(_shown(values, limit), limit)
-    forms = [Form(None, limit) for limit in sorted(filter(None, list(by_text.values())[1:]))]
-    for field in [field for field in _fields(values) if use.part(field)][:MOST_FIELDS]:
-        parts = [value[field] for value in values]
-        hollow = any(is_hollow(part, present) for part in parts)
-        forms.append(Form(field, least_budget(parts) if hollow else present))
-    return forms
+    size, seen = (
+        median_low(_size(clip(value, present)) for value in values),
+        {_shown(values, Form(None, present))},
+    )
+
+    def new(forms: Iterable[Form]) -> Iterator[Form]:
+        for form in forms:
+            if (shown := _shown(values, form)) not in seen:
+                seen.add(shown)
+                yield form
+
+    larger = list(new(_larger(values, present)))
+    fields = [field for field in _fields(values) if use.part(field)]
+    if all(isinstance(value, list) for value in values):
+        return Offer(larger, list(new(_first_items(values, None, present, can_loop))), size)
+    cuts = [Form(field, _fitted([value[field] for value in values], present)) for field in fields[:1]]
+    if fields and all(isinstance(value[fields[0]], list) for value in values):
+        cuts += _first_items([value[fields[0]] for value in values], fields[0], present, can_loop)
+    elif SMALLEST <= (half := max(_round_down(size // 2), least_budget(values))) < size:
+        cuts.append(Form(None, half))
+    cuts += [Form(field, _fitted([value[field] for value in values], present)) for field in fields[1:]]
+    return Offer(larger, list(islice(new(cuts), _MOST_CUTS)), size)
 
 
 def is_hollow(value: Json, limit: int | None) -> bool:
@@ -37,8 +63,8 @@ def is_hollow(value: Json, limit: int | None) -> bool:
 
 
 def least_budget(values: Sequence[Json]) -> int:
-    """A round budget that leaves some content of every value."""
-    return _round_up(max(map(_least, values)))
+    """A round budget that leaves some content of every value, with headroom."""
+    return _round_up(HEADROOM * max(map(_least, values)))
 
 
 def _least(value: Json) -> int:
@@ -55,16 +81,35 @@ def _has_content(value: Json) -> bool:
     return not isinstance(value, list) or bool(value)
 
 
-def _budgets(values: Sequence[Json], present: int | None) -> Iterator[int]:
-    typical = median_low(_size(clip(value, present)) for value in values)
-    least = least_budget(values)
-    for share in (2, 4):
-        if (smaller := max(_round_down(typical // share), least)) >= SMALLEST:
-            yield smaller
-    if present:
-        # Even the largest keeps a budget: production may meet longer values than the cases do.
-        enough = _round_up(max(map(_size, values)))
-        yield from (limit for limit in (enough, max(2 * present, least)) if present < limit <= enough)
+def _larger(values: Sequence[Json], present: int | None) -> Iterator[Form]:
+    if present and any(clip(value, present) is not value for value in values):
+        largest, most = max(map(_size, values)), _MOST_GROWTH * present
+        yield Form(
+            None, _round_up(HEADROOM * largest) if largest <= most else max(most, least_budget(values))
+        )
+
+
+def _fitted(values: Sequence[Json], present: int | None) -> int | None:
+    """The present budget, unless it could leave nothing of these."""
+    return present and max(present, least_budget(values))
+
+
+def _first_items(
+    lists: Sequence[list[Json]],
+    field: str | None,
+    present: int | None,
+    can_loop: Callable[[str | None], bool],
+) -> Iterator[Form]:
+    """Counted by a loop where that is safe, and else by a budget that keeps about as many."""
+    limit = _fitted(lists, present)
+    shown = median_high(len(clip(items, limit)) for items in lists)
+    for count in (count for count in FIRST_ITEMS if count < shown):
+        if can_loop(field):
+            yield Form(field, limit, count)
+        else:
+            costs = [list(islice(running_costs(items), count, count + 1)) for items in lists]
+            too_many = median_low(cost for one in costs for cost in one)
+            yield Form(field, max(_round_down(too_many - 1), least_budget(lists)))
 
 
 def _fields(values: Sequence[Json]) -> list[str]:
@@ -73,13 +118,15 @@ def _fields(values: Sequence[Json]) -> list[str]:
         return []
     shared = [key for key in keys(values[0]) if key not in _BOOKKEEPING and all(key in v for v in values)]
     filled = [key for key in shared if any(v[key] and isinstance(v[key], str | list | dict) for v in values)]
-    if len(values) == 1 and len(filled) > MOST_FIELDS:  # a fixed table, whose rows are no alternatives
+    if len(values) == 1 and len(filled) > _MOST_FIELDS:  # a fixed table, whose rows are no alternatives
         return []
     return sorted(filled, key=lambda key: -sum(_size(value[key]) for value in values))
 
 
-def _shown(values: Sequence[Json], limit: int | None) -> str:
-    return digest([digest(render(clip(value, limit))) for value in values])
+def _shown(values: Sequence[Json], form: Form) -> str:
+    parts = (value[form.field] if form.field else value for value in values)
+    kept = (clip(part[: form.first] if form.first else part, form.limit) for part in parts)
+    return digest(form.field, [digest(render(part)) for part in kept])
 
 
 def _size(value: Json) -> int:

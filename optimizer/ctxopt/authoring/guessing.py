@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ctxopt.agents.loading import agentscript_program
-from ctxopt.authoring.candidates import SMALLEST, measured
+from ctxopt.authoring.candidates import FIRST_ITEMS, SMALLEST, Offer
 from ctxopt.core.errors import AgentFailure
 from ctxopt.core.jsontext import Json
 from ctxopt.core.snapshot import Snapshot
@@ -12,6 +12,7 @@ from ctxopt.runtime.expressions import peek
 from ctxopt.runtime.interpreter import imported
 from ctxopt.runtime.scopes import Frame, Scope, characters
 from ctxopt_parser.agentscript import tree
+from ctxopt_parser.agentscript.flow import root
 from ctxopt_parser.agentscript.uses import Form, PlainUse
 
 FIRST_BUDGET = 1000  # characters, for a value that has none
@@ -35,7 +36,7 @@ class Guesser:
                     tree.Assign(target=owner, value=part)
                     | tree.Call(callee=tree.Member(target=owner, name="add"), arguments=(part,))
                 ):
-                    given[_root(owner)].append(tree.List(node.span, (part,)))  # one of its parts
+                    given[root(owner)].append(tree.List(node.span, (part,)))  # one of its parts
                 case tree.For() | tree.ParallelFor():
                     given[node.variable].append(node.items)
         self._results = {name for name, values in given.items() if any(map(self._calls_tool, values))}
@@ -51,17 +52,15 @@ class Guesser:
         except AgentFailure:
             return []
 
-    async def forms(self, use: PlainUse) -> tuple[list[Form], bool]:
-        """The candidates, and whether they rest on a guess."""
-        if values := await self.constant(use):
-            return measured(use, values), False
-        if self._is_scalar(use):
-            return [], False
-        present = characters(use.node.budget)
+    def offer(self, use: PlainUse, can_loop: bool) -> Offer:
+        """Its size is a guess too."""
+        present = characters(use.node.budget) or None
+        size = present or 2 * FIRST_BUDGET
+        if can_loop:
+            return Offer([], [Form(None, present, count) for count in FIRST_ITEMS[:2]], size)
         if self._may_be_tool_result(use):  # any budget might leave only {"ok": true}
-            return [Form()] if present else [], True
-        limits = (present // 2, present * 2) if present else (FIRST_BUDGET,)
-        return [Form(None, limit) for limit in limits if limit >= SMALLEST], True
+            return Offer([Form()] if present else [], [], size)
+        return Offer([], [Form(None, size // 2)] * (size // 2 >= SMALLEST), size)
 
     def is_tool_result(self, use: PlainUse) -> bool:
         return isinstance(use.node.value, tree.Name) and use.node.value.name in self._results
@@ -94,13 +93,13 @@ class Guesser:
             isinstance(value, tree.Name) and value.name in self._results
         ):
             yield _ANYTHING
-        elif name := _root(value):
+        elif name := root(value):
             yield name
 
     def _calls_tool(self, node: tree.Expr) -> bool:
-        return isinstance(node, tree.Call) and _root(node.callee) in self._tools
+        return isinstance(node, tree.Call) and root(node.callee) in self._tools
 
-    def _is_scalar(self, use: PlainUse) -> bool:
+    def is_scalar(self, use: PlainUse) -> bool:
         match use.node.value:
             case tree.Not() | tree.Member(name="length"):
                 return True
@@ -111,10 +110,3 @@ class Guesser:
                 in_entry = use.agent is self._agent and span.start < use.node.span.start < span.end
                 return in_entry and self._inputs.get(field) in ("number", "boolean")
         return False
-
-
-def _root(node: tree.Node) -> str:
-    """The variable at the start of `a.b[0].c`; "" for any other expression."""
-    while isinstance(node, tree.Member | tree.Index):
-        node = node.target
-    return node.name if isinstance(node, tree.Name) else ""

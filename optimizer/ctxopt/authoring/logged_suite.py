@@ -24,6 +24,7 @@ from ctxopt.authoring.python_templates import PythonTemplates
 from ctxopt.authoring.shapes import Shape
 from ctxopt.core.errors import InputError
 from ctxopt.core.jsontext import Json, digest
+from ctxopt.core.questions import QUESTIONS
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.wording import count
 from ctxopt.logs.keys import HIDDEN, KeyHider, hide_within
@@ -37,7 +38,6 @@ _HEAD = """\
 # scores 0.5. Where you know the right answer, `expected` is surer and takes no calls.
 """
 # Names of the field that takes the user's message, and of the one that takes the turns before it.
-_QUESTIONS = ("question", "query", "message", "input", "prompt", "request", "task", "text")
 _HISTORIES = ("messages", "history", "chat_history", "conversation", "turns")
 _BLANKS: dict[str | None, Json] = {"number": 0, "boolean": False, "list": []}
 _TEMPLATE = "--template 'Question: {%s}'"
@@ -68,7 +68,7 @@ class _Fields:
         texts = [
             n for n, shape in given.fields.items() if shape.kind in (None, "string") and n != self.history
         ]
-        named = [name for name in _QUESTIONS if name in texts]
+        named = [name for name in QUESTIONS if name in texts]
         self.question = named[0] if named else texts[0] if len(texts) == 1 and not self.history else ""
         whole_history = member(INPUT, self.history)
         self._user = self.typed or [t for t in (python.user if python else ()) if t != whole_history]
@@ -145,7 +145,7 @@ def _usable(logged: Turns, fields: _Fields, notes: list[str], doubts: list[str])
     if fields.question and not fields.typed and not any(question in turn.values for turn in usable):
         steps = {turns[0].step for turns in conversations}  # a later step's prompt is not the user's
         plain = [turn for turn in usable if not turn.is_prompt and turn.step in steps]
-        if any(turn.values for turn in usable) and fields.question not in _QUESTIONS:
+        if any(turn.values for turn in usable) and fields.question not in QUESTIONS:
             plain = []
         for turn in plain:
             turn.values[question] = turn.text

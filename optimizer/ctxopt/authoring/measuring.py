@@ -16,6 +16,7 @@ from ctxopt.core.case import Case
 from ctxopt.core.errors import CapReached, InputError, OutsideError
 from ctxopt.core.jsontext import Json, parse
 from ctxopt.core.outcome import Outcome
+from ctxopt.core.selection import Selection
 from ctxopt.core.variant import Variant
 from ctxopt.experiment.case_pool import CasePool
 from ctxopt.experiment.measures import Estimate
@@ -26,7 +27,6 @@ from ctxopt_parser.agentscript import tree
 
 MOST_CASES = 200
 MOST_PAID = 12
-_BASELINE = Variant({})  # a site that is not named keeps its pick
 
 
 @dataclass(slots=True)
@@ -52,7 +52,11 @@ class Measures:
 
 
 class Measurer:
-    def __init__(self, session: Session, fixed: Collection[Key], listener: ProgressListener) -> None:
+    def __init__(
+        self, session: Session, picks: Selection, fixed: Collection[Key], listener: ProgressListener
+    ) -> None:
+        """A site that `picks` does not name keeps its own."""
+        self._variant = Variant(picks)
         self._evaluator, self._meter, self._estimate = (
             session.evaluator,
             session.meter,
@@ -89,7 +93,7 @@ class Measurer:
 
         # A failure may be a made-up reply's doing, so there is no guard.
         await CasePool[str](self._evaluator, None, run=run).run_all(
-            ((case.id, _BASELINE, [case]) for case in cases),
+            ((case.id, self._variant, [case]) for case in cases),
             self._listener.counter("measure", len(cases), self._meter.spending),
         )
 
@@ -123,7 +127,7 @@ class Measurer:
         try:
             with suppress(FirstMissingReply):
                 reading.outcome = await self._evaluator.observe(
-                    _BASELINE, case, reading, reading.calls, offline=offline
+                    self._variant, case, reading, reading.calls, offline=offline
                 )
         except InputError:
             if not reading.made_up:  # else it may be the made-up reply that no stand-in fits

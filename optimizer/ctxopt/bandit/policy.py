@@ -9,7 +9,8 @@ import yaml
 from ctxopt.bandit.arms import BanditError
 from ctxopt.bandit.status import ArmStatus, KindStatus, Status
 from ctxopt.core.files import shown
-from ctxopt.core.selection import choose, find_site
+from ctxopt.core.selection import choose
+from ctxopt.core.site_names import find_site
 from ctxopt_parser.sites import Site
 
 FORMAT = 1

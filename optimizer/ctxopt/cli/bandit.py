@@ -13,9 +13,9 @@ from ctxopt.cli.options import AsJson
 from ctxopt.core import jsontext
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, current, replace_files, shown
-from ctxopt.core.selection import changes
+from ctxopt.core.selection import as_typed
 from ctxopt.core.wording import count
-from ctxopt.report.console import say, say_exactly, say_json, tell, warn
+from ctxopt.report.console import say, say_exactly, say_json, say_wrapped, tell, warn
 
 if TYPE_CHECKING:
     from ctxopt.bandit.status import KindStatus, Status
@@ -103,7 +103,7 @@ def observe(
         return
     idle = f"; {report.idle:,} used nothing and had no reward, which is not evidence" if report.idle else ""
     repeated = f" Skipped {report.repeated:,}, observed before." if report.repeated else ""
-    say(f"Observed {count(report.observed, 'turn')}{idle}.{repeated}")
+    say_wrapped(f"Observed {count(report.observed, 'turn')}{idle}.{repeated}")
 
 
 @app.command()
@@ -200,7 +200,7 @@ def _move_markers(kind: "KindStatus", agent: str, *, diff: bool, accept: bool) -
         tell("No marker moves.")
     elif not diff:
         rewriting.write(snapshot, changed)
-        tell(f"Selected {', '.join(changes(snapshot.sites, selection))}.")
+        tell(f"Selected {as_typed(snapshot.sites, selection)}.")
     say_exactly(rewriting.diff(snapshot.sources, changed))
 
 

@@ -11,7 +11,7 @@ from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, shown
 from ctxopt.core.wording import count
 from ctxopt.experiment.options import STATE
-from ctxopt.report.console import say, say_json
+from ctxopt.report.console import say, say_json, say_wrapped
 
 if TYPE_CHECKING:
     from ctxopt.store.store import Store
@@ -39,8 +39,10 @@ def info(state: State = STATE, as_json: AsJson = False) -> None:
         totals = {"state": place, "format": FORMAT, "bytes": size, "replies": replies, "recordings": reads}
         return say_json(totals | {"models": list(map(asdict, models)), "runs": list(map(asdict, runs))})
     if not store:
-        return say(f"Nothing is stored in {place}.")
-    say(f"{place}: {_contents(replies, reads, len(runs))} in {_megabytes(size)} (store format {FORMAT}).")
+        return say_wrapped(f"Nothing is stored in {place}.")
+    say_wrapped(
+        f"{place}: {_contents(replies, reads, len(runs))} in {_megabytes(size)} (store format {FORMAT})."
+    )
     if models:
         say()
         rows = [(m.model, f"{m.replies:,}", dollars(m.usd), age(m.oldest), age(m.newest)) for m in models]
@@ -91,7 +93,9 @@ def prune(
     if as_json:
         return say_json(asdict(pruned) | {"bytes": size, "dry_run": dry_run})
     what = _contents(pruned.replies, pruned.recordings, pruned.runs)
-    say(f"Would remove {what}." if dry_run else f"Removed {what}. The store is now {_megabytes(size)}.")
+    say_wrapped(
+        f"Would remove {what}." if dry_run else f"Removed {what}. The store is now {_megabytes(size)}."
+    )
     if not everything and older_than is None and model is None:
         say("To remove replies that can still be reused, give --older-than DAYS, --model URI or --all.")
     return None

@@ -1,13 +1,12 @@
 """`ctxopt init`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ctxopt.core.files import shown
-from ctxopt.report.console import say, tell, warn
+from ctxopt.report.console import indented_command, say, tell, warn
 
 
 def init(
@@ -67,5 +66,5 @@ def init(
     if started.needs_sites and started.python:
         steps.append("mark the alternatives with `one_of` where the prompt is put together")
     command = "propose" if started.needs_sites and not started.python else "search"
-    following = shlex.join(["ctxopt", command, started.target, "--fixtures", str(fixtures)])
-    tell(f"Next: {', '.join([*steps, 'then run:'])} {following}" if steps else f"Next: {following}")
+    tell(f"Next: {', '.join([*steps, 'then run:'])}" if steps else "Next:")
+    tell(indented_command([command, started.target, "--fixtures", str(fixtures)]))

@@ -64,7 +64,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,  # plain help starts faster
     pretty_exceptions_enable=False,  # a traceback with locals could show a key
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command(context_settings=record.SETTINGS)(record.record)
 app.command()(profile.profile)

@@ -21,6 +21,12 @@ Select = Annotated[
     list[str] | None,
     typer.Option(metavar="SITE=NAME", help="Use this candidate, whatever the source selects. Repeatable."),
 ]
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="SITE", help="Leave every other site as it is. Repeatable.")
+]
+Pin = Annotated[
+    list[str] | None, typer.Option(metavar="SITE=NAME", help="Hold this site at this candidate. Repeatable.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Repeats = Annotated[int, typer.Option(metavar="N", help="Samples of each case, for a noisy model.")]
 Margin = Annotated[

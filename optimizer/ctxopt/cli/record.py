@@ -1,13 +1,12 @@
 """`ctxopt record`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ctxopt.core.wording import count
-from ctxopt.report.console import tell, warn
+from ctxopt.report.console import indented_command, tell, warn
 
 # Everything from the command's name on is the command's own, even without `--`.
 SETTINGS = {"allow_interspersed_args": False}
@@ -38,9 +37,8 @@ def record(
     with suppress(OSError):
         if done.calls:
             failed = f" ({done.failed:,} failed)" if done.failed else ""
-            tell(
-                f"Recorded {count(done.calls, 'call')}{failed}. Next: ctxopt profile {shlex.quote(done.log)}"
-            )
+            tell(f"Recorded {count(done.calls, 'call')}{failed}. Next:")
+            tell(indented_command(["profile", done.log]))
         for reason, calls in done.unlogged.items():
             warn([f"{count(calls, 'call')} went through unlogged: {reason}."])
         if not done.calls and not done.unlogged:

@@ -43,7 +43,7 @@ def run(
     from ctxopt.core.files import replace_files
     from ctxopt.evaluating import single_input
     from ctxopt.report import figures
-    from ctxopt.report.console import say_json, tell, warn
+    from ctxopt.report.console import say_json, tell, tell_unwrapped, warn
     from ctxopt.report.trace import describe_trace
 
     if mock and dry_run:
@@ -60,21 +60,29 @@ def run(
             fixtures=fixtures,
             mode="mock" if mock else "dry-run" if dry_run else "live",
             trace=trace or bool(trace_file),
-            debug=tell,
+            debug=tell_unwrapped,
         )
     )
     warn(ran.warnings)
     if trace:
-        tell(describe_trace(ran.trace))
-    say_json(ran.result)
+        tell_unwrapped(describe_trace(ran.trace))
+    if not ran.failure:
+        say_json(ran.result)
     if trace_file:
         try:
             replace_files({trace_file: (jsontext.pretty(ran.trace) + "\n").encode()})
         except jsontext.TooLarge as error:
-            raise InputError(f"{trace_file} was not written: {error}. Use --trace instead.") from None
+            problem = f"{trace_file} was not written: {error}. Use --trace instead."
+            if not ran.failure:
+                raise InputError(problem) from None
+            warn([problem])
     if reused := [call for call in ran.calls if call.reused]:
         calls = figures.calls(ran.spending, oldest=min(call.created for call in reused))
         tell(f"Calls: {calls}, served as {reused[0].version or reused[0].model}. --fresh asks again.")
+    if ran.failure:
+        if ran.calls and not (trace or trace_file):
+            tell("--trace shows each attempt's prompt and reply.")
+        raise ran.failure
 
 
 def _read_input(text: str | None, file: Path | None) -> dict[str, jsontext.Json]:

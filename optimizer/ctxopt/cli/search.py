@@ -15,13 +15,16 @@ from ctxopt.cli.options import (
     Fixtures,
     KeepGoing,
     Margin,
+    Only,
+    Pin,
     Repeats,
     Seed,
     calls_models,
+    choices,
     share_of,
 )
 from ctxopt.core.errors import InputError
-from ctxopt.experiment.options import STATE, Options
+from ctxopt.experiment.options import Options
 from ctxopt.searching.options import SAMPLERS, SearchOptions
 
 _USUAL = SearchOptions()
@@ -46,6 +49,12 @@ def search(
         int | None, typer.Option(metavar="N", help="Pick among selections whose mean prompt is this small.")
     ] = None,
     repeats: Repeats = 1,
+    only: Only = None,
+    pin: Pin = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SITE=NAME", help="Search as if the source selected this, and write nothing."),
+    ] = None,
     diff: Diff = False,
     accept: Annotated[
         bool, typer.Option("--accept", help="Write the best guess whatever the verdict.")
@@ -76,13 +85,13 @@ def search(
         repeats=repeats,
         max_tokens=max_tokens,
         keep_going=keep_going,
+        only=only or (),
+        pins=choices(pin),
+        baseline=choices(baseline),
     )
     options = replace(options, cluster=cluster, write=not diff, accept=accept)
-    screen = partial(
-        search_screen.show, state=[] if options.state == STATE else ["--state", str(options.state)]
-    )
     job = partial(command.search, agent, fixtures, options, settings, planner=plan)
-    found = running.run_and_show(job, search_document, screen, as_json)
+    found = running.run_and_show(job, search_document, search_screen.show, as_json)
     if study:
         export(found.result, study)
     if found.refusal:

@@ -22,7 +22,7 @@ from ctxopt.cli.options import (
     share_of,
 )
 from ctxopt.core.errors import InputError
-from ctxopt.experiment.options import STATE, Options
+from ctxopt.experiment.options import Options
 
 
 @calls_models
@@ -80,9 +80,6 @@ def trim(
     else:
         assert fixtures
         job = partial(command.trim_agent, targets[0], fixtures, request, options)
-    screen = partial(
-        trim_screen.show, state=[] if options.state == STATE else ["--state", str(options.state)]
-    )
-    found = running.run_and_show(job, trim_document, screen, as_json)
+    found = running.run_and_show(job, trim_document, trim_screen.show, as_json)
     if found.refusal:
         raise InputError(found.refusal)

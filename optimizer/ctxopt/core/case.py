@@ -43,6 +43,7 @@ class Case:
     # Played in order, in one state; each has its own input and checks. The case's `input` then lists their
     # inputs under "turns", and its `checks` are on the whole conversation.
     turns: tuple["Case", ...] = ()
+    has_own_facts: bool = False  # False: `facts` is the expected text
 
     def without_checks(self) -> "Case":
         turns = tuple(turn.without_checks() for turn in self.turns)

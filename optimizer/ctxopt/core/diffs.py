@@ -1,6 +1,7 @@
 """The shortest unified diff of two texts."""
 
 import re
+from collections.abc import Sequence
 from difflib import Match, SequenceMatcher
 
 from rapidfuzz.distance import Levenshtein
@@ -18,6 +19,11 @@ class _Shortest(SequenceMatcher[str]):
 
     def get_matching_blocks(self) -> list[Match]:
         return [Match(block.a, block.b, block.size) for block in self._edits.as_matching_blocks()]
+
+
+def opcodes(old: list[str], new: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    """As difflib gives them."""
+    return _Shortest(old, new).get_opcodes()
 
 
 def unified(name: str, before: str, after: str) -> str:

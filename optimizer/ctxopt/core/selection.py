@@ -1,10 +1,12 @@
 """Selections: a candidate, or a subset of the candidates, for every site."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TypeAlias
 
 from ctxopt.core.errors import InputError
+from ctxopt.core.site_names import find_site, short_names
 from ctxopt_parser.sites import Site
 
 Selection: TypeAlias = Mapping[str, str]  # site id to candidate name
@@ -14,27 +16,22 @@ def baseline(sites: Iterable[Site]) -> dict[str, str]:
     return {site.id: site.pick for site in sites}
 
 
-def short_name(site: Site, sites: Sequence[Site]) -> str:
-    """What a user calls the site: its label where that is unique, else its id."""
-    return site.label if site.label and sum(s.label == site.label for s in sites) == 1 else site.id
-
-
 def choose(sites: Sequence[Site], choices: Mapping[str, str]) -> dict[str, str]:
-    """The baseline, changed by a user's choices, which name each site by label or id."""
+    """The baseline, changed by a user's choices, which give each site by any of its names."""
     chosen: dict[str, str] = {}
     for wanted, name in choices.items():
         site = find_site(sites, wanted)
         names = [candidate.name for candidate in site.candidates]
         if site.is_subset:
-            name = _subset(site, name)
+            name = _subset(site, wanted, name)
         elif name not in names:
-            raise InputError(f"{site.id} has no candidate {name!r}. Choose one of: {', '.join(names)}.")
+            raise InputError(f"{wanted} has no candidate {name!r}. Choose one of: {', '.join(names)}.")
         if chosen.setdefault(site.id, name) != name:
-            raise InputError(f"{site.id} is given both {chosen[site.id]!r} and {name!r}. Choose one.")
+            raise InputError(f"{wanted} is given both {chosen[site.id]!r} and {name!r}. Choose one.")
     return baseline(sites) | chosen
 
 
-def _subset(site: Site, text: str) -> str:
+def _subset(site: Site, called: str, text: str) -> str:
     """`a,b` is just those candidates. `+a,-b` adds to the site's pick, and takes from it."""
     words = [word for word in map(str.strip, text.split(",")) if word]
     added, dropped = ({word[1:] for word in words if word[0] == sign} for sign in "+-")
@@ -43,10 +40,10 @@ def _subset(site: Site, text: str) -> str:
     for name in sorted((added | dropped | named).difference(names)):
         close = get_close_matches(name, names, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose among: {', '.join(names)}."
-        raise InputError(f"{site.id} has no candidate {name!r}. {hint}")
+        raise InputError(f"{called} has no candidate {name!r}. {hint}")
     if added & dropped or (named and (added or dropped)):
         raise InputError(
-            f"{text!r} is ambiguous for {site.id}. Name the whole subset, as in a,b, "
+            f"{text!r} is ambiguous for {called}. Name the whole subset, as in a,b, "
             "or give each change once, as in +a,-b."
         )
     return site.subset((added.union(site.picked(site.pick)) - dropped) if added or dropped else named)
@@ -72,26 +69,21 @@ def neighbours(site: Site, pick: str) -> list[str]:
     return [candidate.name for candidate in site.candidates if candidate.name != pick]
 
 
-def find_site(sites: Sequence[Site], wanted: str) -> Site:
-    found = [s for s in sites if s.id == wanted] or [s for s in sites if s.label == wanted]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        ids = "".join(f"\n  {site.id}" for site in found)
-        raise InputError(f"{len(found)} sites have the label {wanted!r}. Name one by its id:{ids}")
-    if not sites:
-        raise InputError(f"There is no site {wanted!r}: the agent has none. `ctxopt propose` adds some.")
-    names = [short_name(site, sites) for site in sites]
-    close = get_close_matches(wanted, names, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"The sites are: {', '.join(names)}."
-    raise InputError(f"There is no site {wanted!r}. {hint}")
-
-
 def changes(sites: Sequence[Site], selection: Selection, since: Selection | None = None) -> list[str]:
     """Where a selection differs from `since`, or else the baseline, as the shortest `SITE=NAME`."""
-    before = since or baseline(sites)
+    before, names = since or baseline(sites), short_names(sites)
     return [
-        f"{short_name(site, sites)}={min(pick, move(site, before[site.id], pick), key=len)}"
+        f"{names[site.id]}={min(pick, move(site, before[site.id], pick), key=len)}"
         for site in sites
         if (pick := selection[site.id]) != before[site.id]
     ]
+
+
+def as_typed(sites: Sequence[Site], selection: Selection, since: Selection | None = None) -> str:
+    """The same as one text, quoted for a shell, so that a label with spaces stays one word."""
+    return shlex.join(changes(sites, selection, since))
+
+
+def pick_word(sites: Sequence[Site], site_id: str, pick: str) -> str:
+    """`SITE=NAME`, as it is typed."""
+    return shlex.quote(f"{short_names(sites)[site_id]}={pick}")

@@ -8,7 +8,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from ctxopt.agents import rewriting
-from ctxopt.agents.revisions import earlier_versions
+from ctxopt.agents.revisions import commit_of, earlier_versions
 from ctxopt.core.case import Case
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
@@ -121,7 +121,15 @@ async def evaluate(request: Request, options: Options, listener: ProgressListene
         if ref:
             diff = _diff(earlier, snapshot)
             seen, worse = found[0].comparison, found[0].is_worse
-            against = Against(ref=ref, evaluation=old[0], comparison=seen, worse=worse, sites=(), diff=diff)
+            against = Against(
+                ref=ref,
+                evaluation=old[0],
+                comparison=seen,
+                worse=worse,
+                sites=(),
+                diff=diff,
+                commit=commit_of(ref, request.sources[0]),
+            )
         compared = []
         for model, rival in zip(others, rivals, strict=True):
             found.append(one := await compare((now, own), (Variant({}, model=model), rival), model))

@@ -35,6 +35,7 @@ class Against:
     worse: bool  # significantly
     sites: tuple[Site, ...]  # as they were
     diff: str  # from that revision to the present one
+    commit: str | None = None  # that `ref` named
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

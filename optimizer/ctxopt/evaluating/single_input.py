@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctxopt.core.calls import Call, Spending
 from ctxopt.core.case import Case
-from ctxopt.core.errors import AgentFailure, InputError, OutsideError
+from ctxopt.core.errors import AgentFailure, CtxoptError, InputError, OutsideError
 from ctxopt.core.jsontext import Json
 from ctxopt.core.selection import choose
 from ctxopt.core.snapshot import Snapshot
@@ -28,6 +28,7 @@ from ctxopt.suite.settings import Settings
 @dataclass(frozen=True, slots=True)
 class Ran:
     result: Json
+    failure: CtxoptError | None  # what ended an interpreted run, which then has no result
     trace: Json  # with `env://` values masked
     calls: tuple[Call, ...]
     spending: Spending
@@ -64,28 +65,31 @@ async def run(
                     return session.with_basis(Estimate(*amounts))
                 raise InputError("This agent's calls are known only by running it, so there is no estimate.")
             runner, calls = session.evaluator.runner, CaseCalls(session.meter)
+            events: list[Json] = []
+            result = failure = None
             if isinstance(runner, InterpretedRunner):
-                finished = await run_program(
-                    runner.program,
-                    given,
-                    ask=calls.ask,
-                    world=runner.toolbox.world(),
-                    files=snapshot.files,
-                    selection={
-                        site.id: selection[site.id]
-                        for site in snapshot.sites
-                        if selection[site.id] != site.pick
-                    },
-                    agent=snapshot.agent,
-                    function=snapshot.function,
-                    mock=mock,
-                    trace=trace,
-                    observer=Debugger(lambda prompt: debug(session.secrets.mask(prompt))),
-                )
-                result, events = finished.value, session.secrets.mask(finished.trace)
+                moved = {s.id: selection[s.id] for s in snapshot.sites if selection[s.id] != s.pick}
+                try:
+                    result = await run_program(
+                        runner.program,
+                        given,
+                        ask=calls.ask,
+                        world=runner.toolbox.world(),
+                        files=snapshot.files,
+                        selection=moved,
+                        agent=snapshot.agent,
+                        function=snapshot.function,
+                        mock=mock,
+                        trace=events if trace else None,
+                        observer=Debugger(lambda prompt: debug(session.secrets.mask(prompt))),
+                    )
+                except CtxoptError as error:
+                    failure, error.args = error, (session.secrets.mask(str(error)),)
+                    events.append({"kind": "error", "data": {"message": str(error)}})
             else:
                 outcome = await runner.run(selection, case, calls)
                 if outcome.error or outcome.failure:
                     raise OutsideError(outcome.error) if outcome.error else AgentFailure(outcome.failure)
-                result, events = outcome.result, None
-            return Ran(result, events, tuple(calls.made), session.meter.spending, session.meter.warnings)
+                result = outcome.result
+            meter, events = session.meter, session.secrets.mask(events)
+            return Ran(result, failure, events, tuple(calls.made), meter.spending, meter.warnings)

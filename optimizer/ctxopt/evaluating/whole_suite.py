@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ctxopt.agents.loading import fingerprint
-from ctxopt.agents.revisions import agent_at, diff_since
+from ctxopt.agents.revisions import agent_at, commit_of, diff_since
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
-from ctxopt.core.selection import baseline, choose, move, neighbours, short_name
+from ctxopt.core.selection import baseline, choose, move, neighbours
+from ctxopt.core.site_names import label_or_id
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.variant import Variant
 from ctxopt.core.wording import count
@@ -66,7 +67,7 @@ async def evaluate(
                     f"On {model}, {count(len(errors), 'run')} ended in an error, and the comparison "
                     f"leaves them out. The same command retries them. The first: {errors[0]}"
                 )
-            names = [(short_name(s, snapshot.sites), move(s, selection[s.id], pick)) for s, pick in steps]
+            names = [(label_or_id(s, snapshot.sites), move(s, selection[s.id], pick)) for s, pick in steps]
             compared.append(_carry_over(scorer, model, there, dict(zip(names, others, strict=True))))
         if options.estimate:
             return scorer.estimate
@@ -102,6 +103,7 @@ async def _against(scorer: Scorer, session: Session, own: Evaluation, ref: str, 
         worse=bool(loss and loss.p <= ALPHA),
         sites=earlier.sites,
         diff=diff_since(earlier, session.snapshot),
+        commit=commit_of(ref, earlier.entry),
     )
     for warning in blind_spots(against):
         session.meter.warn(warning)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ctxopt.agents import rewriting
+from ctxopt.agents.revisions import commit_before
 from ctxopt.core.errors import InputError
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.variant import Variant
@@ -219,6 +220,11 @@ def reuse_note(session: Session, keys: Sequence[str], uses_in_run: int) -> list[
     return [" ".join([*uses, risk])] if uses else []
 
 
+def with_doubts(session: Session, found: _R) -> _R:
+    shared_state = [_MAY_SHARE_STATE] * bool(session.meter.doubts)
+    return replace(found, doubts=(*found.doubts, *session.doubts, *shared_state))
+
+
 def conclude(
     session: Session,
     found: _R,
@@ -228,9 +234,9 @@ def conclude(
 ) -> _R:
     """Save the record, and write the changes if they are due. `also` is as for `rewriting.write`."""
     if changes:
-        found = replace(found, doubts=(*found.doubts, *session.doubts))
-    if session.meter.doubts and changes:
-        found = replace(found, doubts=(*found.doubts, _MAY_SHARE_STATE))
+        found = with_doubts(session, found)
+    if changes and found.kind != "search":  # whose markers --baseline moves back
+        found = replace(found, commit=commit_before(session.snapshot, changes))
     is_due = session.options.accept or (shown in (*PROVEN, None) and not found.doubts)
     record.save(session, found)  # first, so that no change to a source is ever without its evidence
     if changes and session.options.write and is_due:

@@ -70,6 +70,7 @@ class ChangeRecord(Record):
     doubts: tuple[
         str, ...
     ] = ()  # why the verdict may not hold for the changed files; --accept overrules them
+    commit: str | None = None  # of git, if one holds the files as they were before the change
 
     def with_advice(self, stopped: str, reason: str) -> str:
         """Why the run stopped and, if at a cap, what raising it would do."""
@@ -100,6 +101,12 @@ async def about(session: Session, suite: Suite, outcomes: Iterable[Outcome]) -> 
                 f"Measured on {uri}, not on the agent's own {snapshot.models[name]}. "
                 "Another model may prefer other context."
             )
+    if snapshot.language == "python":  # whose own model is known only as it asks
+        notes += [
+            f"Measured on {uri}, whatever the agent asked for. Another model may prefer other context."
+            for uri in session.meter.overrides.values()
+            if uri in evaluator.versions
+        ]
     for model, versions in evaluator.versions.items():
         if len(versions) > 1:
             warnings.append(

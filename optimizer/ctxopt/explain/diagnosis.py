@@ -11,6 +11,7 @@ from ctxopt.explain.trail import LOSSES, Finding, Origin, Step, Trail
 
 # The share of a fact's words from which a text may be its paraphrase. A summary rewords most freely.
 _IN_PROMPT, _IN_SOURCE, _IN_SUMMARY = 1.0, 0.75, 0.6
+_LIST_FACTS = "List what the model must see under `facts`."
 _REWORD = "If it does, give that wording under `facts`."
 
 
@@ -26,11 +27,19 @@ def diagnose(trail: Trail, outcome: Outcome, memories: Sequence[Origin] = ()) ->
     if not trail.steps:
         return [Finding(None, "No model call was seen, so there is no prompt to follow facts to.")]
     if not trail.facts:
-        return [Finding(None, "The case names no fact.", "List what the model must see under `facts`.")]
+        return [Finding(None, "The case names no fact.", _LIST_FACTS)]
     # What the result got right is not why the case failed.
     facts = [fact for fact in trail.facts if not fact.within(fact.part_of(outcome.result))] or trail.facts
-    found = [replace(_follow(fact, trail, outcome, memories), fact=fact.text) for fact in facts]
+    found = [_as_label(fact, _follow(fact, trail, outcome, memories)) for fact in facts]
     return sorted(found, key=lambda finding: (*LOSSES, None, "model").index(finding.operation))
+
+
+def _as_label(fact: Fact, found: Finding) -> Finding:
+    """A model works a label out, so only a prompt, a budget or a candidate that singles it out is a clue."""
+    if fact.is_label and not (found.operation == "model" or found.budget or found.candidate):
+        reason = "The expected text is a label, which the model works out, so there is no fact to follow."
+        found = Finding(None, reason, _LIST_FACTS)
+    return replace(found, fact=fact.text)
 
 
 def _failed(trail: Trail, failure: str) -> Finding:
@@ -160,5 +169,9 @@ def _absent(fact: Fact, trail: Trail, origins: Sequence[Origin], last: Step) -> 
         reason = "No input, imported file, tool result or memory held it before the last call."
     else:
         reason = "No input, prompt or candidate held it. The agent's other values cannot be seen."
-    fix = "Retrieve or supply it. If the model is to work it out, list what it needs under `facts`."
-    return Finding("write", reason, fix, last.place)
+    if fact.is_answer:
+        reason += (
+            " It may be a label or an answer that the model works out, or may never have been retrieved."
+        )
+        return Finding(None, reason, _LIST_FACTS)
+    return Finding("write", reason, "Retrieve or supply it.", last.place)

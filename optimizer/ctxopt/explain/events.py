@@ -1,6 +1,6 @@
 """The log behind `--events`: each thing that a run did with its context, and what was decided."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json, render
@@ -71,8 +71,8 @@ class EventLog:
 
 
 class LoggingFollower(Follower):
-    def __init__(self, facts: list[Fact], log: EventLog) -> None:
-        super().__init__(facts)
+    def __init__(self, facts: list[Fact], names: Mapping[str, str], log: EventLog) -> None:
+        super().__init__(facts, names)
         self._log = log
 
     def entered(self, scope: Scope, arguments: list[Json]) -> None:

@@ -12,6 +12,7 @@ from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import choose
+from ctxopt.core.site_names import short_names
 from ctxopt.core.variant import Variant
 from ctxopt.core.wording import count
 from ctxopt.experiment import split
@@ -23,7 +24,7 @@ from ctxopt.experiment.session import Session, load, run_experiment
 from ctxopt.explain import outside, rivals
 from ctxopt.explain.diagnosis import diagnose
 from ctxopt.explain.events import EventLog, LoggingFollower
-from ctxopt.explain.facts import Fact, prepare
+from ctxopt.explain.facts import SuiteFacts, prepare
 from ctxopt.explain.follower import Follower
 from ctxopt.explain.trail import Finding, Operation, Origin, Trail
 from ctxopt.models.case_calls import CaseCalls
@@ -60,6 +61,7 @@ class Explanation:
     oldest: float | None  # when the oldest reused reply was bought
     versions: dict[str, list[str]]
     warnings: tuple[str, ...]
+    offers_probe: bool  # the suite has labels, the agent has sites, and --probe was not given
 
 
 async def explain(
@@ -77,9 +79,10 @@ async def explain(
         _require_apart(events, [*snapshot.sources, *snapshot.files, suite.path])
     selection = choose(snapshot.sites, choices)
     suite, left_out = _without_conversations(suite)
+    facts = SuiteFacts(suite.cases)
 
     async def work(session: Session) -> Explanation:
-        explainer, guard = _Explainer(session, probe, events is not None), FailureGuard()
+        explainer, guard = _Explainer(session, facts, probe, events is not None), FailureGuard()
         evaluator, order = session.evaluator, split.shuffled(suite.cases)
         await CasePool[str](evaluator, guard, run=explainer.run).run_all(
             ((case.id, Variant(selection), [case]) for case in order),
@@ -101,6 +104,7 @@ async def explain(
             oldest=evaluator.reused_between[0] if evaluator.reused_between else None,
             versions={model: sorted(versions) for model, versions in evaluator.versions.items()},
             warnings=(*left_out, *session.meter.warnings),
+            offers_probe=facts.has_labels and bool(snapshot.sites) and not probe,
         )
 
     return await run_experiment(snapshot, suite, options, listener, "explain", [selection, probe], work)
@@ -124,7 +128,8 @@ def _require_apart(events: Path, inputs: list[Path]) -> None:
 
 
 class _Explainer:
-    def __init__(self, session: Session, probe: bool, events: bool) -> None:
+    def __init__(self, session: Session, facts: SuiteFacts, probe: bool, events: bool) -> None:
+        self._facts, self._names = facts, short_names(session.snapshot.sites)
         self.done: dict[str, Explained] = {}
         self._session, self._probe, self._events = session, probe, events
         self._stores: list[Origin] | None = None
@@ -140,10 +145,8 @@ class _Explainer:
                     trail, session.snapshot, variant.selection, await self._values(variant, case)
                 )
             findings = diagnose(trail, replace(unscored, error=outcome.error), await self._memories())
-            if findings[0].operation == "model":
-                findings[0] = await rivals.flood(session, case, outcome, findings[0], probe=self._probe)
-            elif self._probe and not trail.whole and findings[0].fact and not findings[0].candidate:
-                findings[0] = await rivals.bringer(session, case, outcome, findings[0])
+            if not outcome.error:
+                findings[0] = await self._beside_others(case, outcome, trail, findings[0])
         mask = session.secrets.mask
         findings = [replace(f, reason=mask(f.reason), fix=mask(f.fix), fact=mask(f.fact)) for f in findings]
         log.conclude(findings)
@@ -153,11 +156,23 @@ class _Explainer:
         )
         return outcome
 
+    async def _beside_others(self, case: Case, outcome: Outcome, trail: Trail, found: Finding) -> Finding:
+        """What other selections add to the finding."""
+        given = self._session, case, outcome
+        is_label = any(fact.is_label and fact.text == found.fact for fact in trail.facts)
+        if found.operation == "model" and not is_label:
+            return await rivals.flood(*given, found, probe=self._probe)
+        if found.operation in (None, "model"):
+            found = await rivals.passing(*given, found, probe=self._probe)
+        if self._probe and not trail.whole and found.fact and not (found.candidate or is_label):
+            return await rivals.bringer(*given, found)
+        return found
+
     async def _trace(self, variant: Variant, case: Case, log: EventLog) -> tuple[Outcome, Trail]:
         snapshot, evaluator = self._session.snapshot, self._session.evaluator
-        facts = [Fact(text, case.expected) for text in case.facts]
+        facts, names = self._facts.of(case), self._names
         if isinstance(evaluator.runner, InterpretedRunner):
-            follower = LoggingFollower(facts, log) if self._events else Follower(facts)
+            follower = LoggingFollower(facts, names, log) if self._events else Follower(facts, names)
             return await evaluator.observe(variant, case, follower), follower.trail
         outcome = await evaluator.execute(variant, case)
         trail = outside.trail_of(snapshot, case, outcome, facts)

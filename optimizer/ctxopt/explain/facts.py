@@ -3,9 +3,10 @@
 import json
 import re
 import unicodedata
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
 
+from ctxopt.core.case import Case
 from ctxopt.core.jsontext import Json, keys, number
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts matched by the character
@@ -20,6 +21,7 @@ _FILLERS = re.compile(
 )
 _ENDING = re.compile(r"(?<=[^\W\d]{3})(?:ing|ed|es|e|s)$|(?<=\d)[a-z]{1,3}$|(?<=\d)\.0+$|(?<=\.[1-9])0+$")
 _SHORT = 2  # words, up to which a text may well hold a fact by chance
+_LONGEST_LABEL = 60  # characters
 _NUMERALS = "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
 _TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
 _DIGITS = {word: str(n) for n, word in enumerate(_NUMERALS.split("|"))}
@@ -83,10 +85,15 @@ def _stems(value: Json) -> set[str]:
 class Fact:
     """Letter case, spacing and punctuation are ignored; words must be whole, so `34` is not in `1934`."""
 
-    def __init__(self, text: str, expected: Json = None) -> None:
-        self.text = text
+    def __init__(
+        self, text: str, expected: Json = None, *, is_answer: bool = False, labels: Sequence["Fact"] = ()
+    ) -> None:
+        """`is_answer`: the case named no facts. `labels` are those of the suite, if this is one of them."""
+        self.text, self.is_answer, self.is_label = text, is_answer, bool(labels)
+        self._rivals = [label for label in labels if not label.within(text)]
         plain = Prepared(_folded(text))
         self._words: list[str] = _WORD.findall(plain)
+        self._phrase = f" {' '.join(self._words)} "
         self._longest = max(self._words, key=len, default=plain)
         self._stems = _stems(plain)
         self.short = len(self._words) <= _SHORT
@@ -103,10 +110,13 @@ class Fact:
         return [fields[name] for name in self._fields if name in fields] or result
 
     def within(self, value: Json) -> bool:
+        """A value that has other labels too, as a list of the choices does, does not tell which is right."""
         text = _text(value)
         if self._longest not in text:
             return False
-        return not self._words or f" {' '.join(self._words)} " in f" {' '.join(_WORD.findall(text))} "
+        words = f" {' '.join(_WORD.findall(text))} "
+        rivals = (rival._phrase for rival in self._rivals if rival._words)
+        return not self._words or (self._phrase in words and not any(rival in words for rival in rivals))
 
     def resembles(self, value: Json, share: float) -> bool:
         """Whether that share of its words stand together, with its numbers and the answer among them."""
@@ -130,3 +140,31 @@ class Fact:
     def answered_by(self, value: Json) -> bool:
         """Whether the value gives the answer without the sentence around it."""
         return bool(self._answer) and self._answer <= _stems(value)
+
+
+class SuiteFacts:
+    """An expected text is a label where the cases share a few short ones between them."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        answers: dict[int, list[str]] = defaultdict(list)  # by place among the expected fields
+        for case in cases:
+            for place, text in enumerate(() if case.has_own_facts else case.facts):
+                answers[place].append(text)
+        self._labels = {
+            place: [Fact(text) for text in distinct]
+            for place, texts in answers.items()
+            if 1 < len(distinct := sorted(set(texts))) <= len(texts) / 2
+            and max(map(len, distinct)) <= _LONGEST_LABEL
+        }
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self._labels)
+
+    def of(self, case: Case) -> list[Fact]:
+        if case.has_own_facts:
+            return [Fact(text, case.expected) for text in case.facts]
+        return [
+            Fact(text, case.expected, is_answer=True, labels=self._labels.get(place, ()))
+            for place, text in enumerate(case.facts)
+        ]

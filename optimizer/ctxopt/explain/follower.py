@@ -1,7 +1,8 @@
 """Follows a case's facts through the interpreter, and leaves a trail."""
 
+import shlex
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -22,8 +23,9 @@ _DISTINCT = 4  # characters, below which a stored text cannot be told for a repl
 
 
 class Follower(Observer):
-    def __init__(self, facts: list[Fact]) -> None:
-        self.trail = Trail(facts)
+    def __init__(self, facts: list[Fact], names: Mapping[str, str]) -> None:
+        """`names` has the short name of each site."""
+        self.trail, self._names = Trail(facts), names
         self._steps: dict[Generation, Step] = {}
         self._uses: deque[Declaration] = deque(maxlen=_REMEMBERED)
         self._selected: dict[Fact, Declaration] = {}
@@ -86,7 +88,9 @@ class Follower(Observer):
         self._steps[generation] = step
         visible = generation.scope.declarations()
         await self._read_others(generation.scope, peek)
-        scene = Scene(generation, await _offers(visible, peek), self._selected, await self._skipped(peek))
+        scene = Scene(
+            generation, await _offers(visible, self._names, peek), self._selected, await self._skipped(peek)
+        )
         step.findings = {fact: losses.findings(fact, scene) for fact in self.trail.facts}
 
     def marked(self, generation: Generation, result: Json) -> Json:
@@ -120,13 +124,14 @@ class Follower(Observer):
         return found
 
 
-async def _offers(visible: Iterable[Declaration], peek: Peek) -> list[Offer]:
+async def _offers(visible: Iterable[Declaration], names: Mapping[str, str], peek: Peek) -> list[Offer]:
     offers = []
     for use in visible:
         for variant in use.statement.variants if isinstance(use.statement, tree.OneOf) else ():
             if variant is not use.choice:
                 value = await _value(variant.value, use.scope, peek)
-                offers.append(Offer(use, variant.name, value, clip(value, characters(variant.budget))))
+                word = shlex.quote(f"{names[use.site or '']}={variant.name}")
+                offers.append(Offer(use, variant.name, value, clip(value, characters(variant.budget)), word))
     return offers
 
 

@@ -25,6 +25,7 @@ class Offer:
     name: str
     value: Json
     kept: Json  # after its own budget
+    word: str  # SITE=NAME, as it is typed
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,7 @@ def _doubt(fact: Fact, scene: Scene) -> str:
     if cut := _cut(fact, scene):
         lost = f"`{written(cut[0].use.choice)}` clipped another mention"
     elif not shown_as_context and (offer := _smallest(fact, scene.offers)):
-        lost = f"{_pick(offer)} would show another mention"
+        lost = f"`{offer.word}` would show another mention"
     else:
         return ""
     return f"It may be there by chance, and {lost}. To tell, give its whole sentence under `facts`."
@@ -95,7 +96,7 @@ def _clipped(fact: Fact, scene: Scene) -> Finding | None:
     return Finding(
         "compress",
         f"The budget of `{written(item.use.choice)}` clipped it.",
-        f"Raise the budget to {budget} characters" + (f", or pick {_pick(offer)}." if offer else "."),
+        f"Raise the budget to {budget} characters" + (f", or pick `{offer.word}`." if offer else "."),
         use_line(item.use),
         item.use.site,
         offer.name if offer and offer.use is item.use else None,
@@ -112,20 +113,16 @@ def _smallest(fact: Fact, offers: Sequence[Offer]) -> Offer | None:
     return min((o for o in offers if fact.within(o.kept)), key=lambda o: len(render(o.kept)), default=None)
 
 
-def _pick(offer: Offer) -> str:
-    return f"`{offer.use.label}={offer.name}`"
-
-
 def _unselected(fact: Fact, scene: Scene) -> Finding | None:
     generation = scene.generation
     if offer := _smallest(fact, scene.offers):
         reason = f"The candidate `{offer.name}` holds it, but was not picked."
         return Finding(
-            "select", reason, f"Pick {_pick(offer)}.", use_line(offer.use), offer.use.site, offer.name
+            "select", reason, f"Pick `{offer.word}`.", use_line(offer.use), offer.use.site, offer.name
         )
     if offer := next((offer for offer in scene.offers if fact.within(offer.value)), None):
         reason = f"The candidate `{offer.name}` holds it past its budget, and was not picked."
-        fix = f"Pick {_pick(offer)}, with a larger budget."
+        fix = f"Pick `{offer.word}`, with a larger budget."
         return Finding("select", reason, fix, use_line(offer.use), offer.use.site, offer.name)
     if not (name := holder(fact, generation.scope)):
         return None

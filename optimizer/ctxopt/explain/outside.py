@@ -7,7 +7,7 @@ from ctxopt.core.case import Case
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
-from ctxopt.core.selection import Selection, short_name
+from ctxopt.core.selection import Selection, pick_word
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.explain.facts import Fact, leaves, unescaped
 from ctxopt.explain.trail import Finding, Operation, Origin, Step, Trail
@@ -74,7 +74,7 @@ def _losses(
             name = min(holding, key=lambda name: len(holding[name]))
             reason = f"The candidate `{name}` holds it, but was not picked."
             move = f"+{name}" if site.is_subset else name
-            fix = f"Pick `{short_name(site, snapshot.sites)}={move}`."
+            fix = f"Pick `{pick_word(snapshot.sites, site.id, move)}`."
             found.setdefault("select", Finding("select", reason, fix, place, site.id, move))
         elif holding and not saw:
             reason = f"The picked candidate `{pick}` holds it, but no prompt did."

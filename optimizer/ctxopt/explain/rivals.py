@@ -1,4 +1,4 @@
-"""What the same case does under other selections: a flood, or a pick that brings the fact in."""
+"""What the same case does under other selections: whether one passes, or brings the fact in."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
@@ -9,8 +9,9 @@ from ctxopt.core.case import Case
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
 from ctxopt.core.outcome import Outcome
-from ctxopt.core.selection import move, neighbours, short_name
+from ctxopt.core.selection import move, neighbours, pick_word
 from ctxopt.core.variant import Variant
+from ctxopt.core.wording import count
 from ctxopt.experiment.session import Session
 from ctxopt.explain.facts import Fact
 from ctxopt.explain.trail import Finding
@@ -33,6 +34,19 @@ async def flood(session: Session, case: Case, own: Outcome, found: Finding, *, p
     return found
 
 
+async def passing(session: Session, case: Case, own: Outcome, found: Finding, *, probe: bool) -> Finding:
+    """`found`, unless the case passes under another selection."""
+    unpaid: list[dict[str, str]] = []
+    async for rival in _rivals(session, case, own, unpaid, buy=probe):
+        if rival.passed:
+            return _changed(session, own, rival, found, "The case passes with another candidate.")
+    if unpaid and not probe:
+        advice = f"To try {count(len(unpaid), 'other candidate')} on it, add --probe."
+    else:
+        advice = "No change at one site makes it pass." * bool(_reached(session, own))
+    return replace(found, fix=f"{found.fix} {advice}".strip())
+
+
 async def bringer(session: Session, case: Case, own: Outcome, found: Finding) -> Finding:
     """`found`, unless another pick brings its fact to the last call. This buys calls."""
     fact = Fact(found.fact or "")
@@ -46,7 +60,7 @@ def _changed(session: Session, own: Outcome, rival: Outcome, found: Finding, rea
     sites, picks = session.snapshot.sites, rival.selection
     moved = [site for site in sites if picks[site.id] != own.selection[site.id]]
     moves = [move(site, own.selection[site.id], picks[site.id]) for site in moved]
-    names = " and ".join(f"`{short_name(s, sites)}={step}`" for s, step in zip(moved, moves, strict=True))
+    names = " and ".join(f"`{pick_word(sites, s.id, step)}`" for s, step in zip(moved, moves, strict=True))
     return replace(
         found,
         operation="select",
@@ -63,6 +77,10 @@ def _size(outcome: Outcome) -> int:
     return sum(len(call.system) + len(call.user) for call in outcome.calls if RETRY not in call.user)
 
 
+def _reached(session: Session, own: Outcome) -> list[Site]:
+    return [site for site in session.snapshot.sites if own.reached is None or site.id in own.reached]
+
+
 async def _rivals(
     session: Session, case: Case, own: Outcome, unpaid: list[dict[str, str]], *, buy: bool, most: float = inf
 ) -> AsyncIterator[Outcome]:
@@ -70,7 +88,7 @@ async def _rivals(
 
     `unpaid` gains the one-site changes that the store lacks, but for those known to reach `most` characters.
     """
-    sites = [site for site in session.snapshot.sites if own.reached is None or site.id in own.reached]
+    sites = _reached(session, own)
     singles = sum(len(neighbours(site, own.selection[site.id])) for site in sites)
     for change in islice(_changes(sites, own), max(REPLAYED, singles)):
         selection = own.selection | change
@@ -97,7 +115,7 @@ async def _is_stored(session: Session, case: Case, replay: Outcome) -> bool:
 def _changes(sites: Sequence[Site], own: Outcome) -> Iterator[dict[str, str]]:
     others = {s.id: neighbours(s, own.selection[s.id]) for s in sites}
     others = {site: names for site, names in others.items() if names}
-    for count in range(1, len(others) + 1):
-        for ids in combinations(others, count):
+    for size in range(1, len(others) + 1):
+        for ids in combinations(others, size):
             for names in product(*(others[site] for site in ids)):
                 yield dict(zip(ids, names, strict=True))

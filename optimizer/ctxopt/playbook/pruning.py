@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
-from ctxopt.core.selection import Selection, baseline, changes
+from ctxopt.core.selection import Selection, as_typed, baseline
 from ctxopt.core.wording import count
 from ctxopt.experiment import holdout, record, split
 from ctxopt.experiment.measures import Estimate, Interval, Judgement
@@ -127,6 +127,6 @@ def _notes(given: Subject, sites: Sequence[Site], result: SearchResult) -> list[
         )
     if rest := len(given.book.bullets) - len(sites):
         notes.append(f"The {count(rest, 'bullet')} with the best counters stayed in, and were not measured.")
-    if moved := changes(given.snapshot.sites, given.selection):
-        notes.append(f"Measured with {' '.join(moved)}, which the source does not select. No marker moves.")
+    if moved := as_typed(given.snapshot.sites, given.selection):
+        notes.append(f"Measured with {moved}, which the source does not select. No marker moves.")
     return notes

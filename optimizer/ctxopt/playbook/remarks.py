@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ctxopt.core.errors import CapReached
-from ctxopt.core.selection import changes
+from ctxopt.core.selection import as_typed
 from ctxopt.core.wording import count
 from ctxopt.experiment import verdict
 from ctxopt.playbook.learner import Learner
@@ -22,8 +22,8 @@ def outline(given: Subject, plan: Schedule, settings: LearnOptions, max_tokens: 
         yield f"Learning from {cases} in {steps}; {len(plan.validation):,} validate, {held:,} are held out."
         if len(plan.holdout) < verdict.FEWEST_WINS:
             yield f"A verdict needs {verdict.FEWEST_WINS} held-out cases, so only --accept will write."
-    if moved := changes(given.snapshot.sites, given.selection):
-        yield f"The agent runs with {' '.join(moved)}, which is written with the playbook."
+    if moved := as_typed(given.snapshot.sites, given.selection):
+        yield f"The agent runs with {moved}, which is written with the playbook."
     if given.room and given.room < 4 * max_tokens:
         yield (
             f"The playbook's candidate cuts it at {given.room:,} characters. "

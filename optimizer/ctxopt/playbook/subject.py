@@ -12,7 +12,8 @@ from ctxopt.agents.loading import read_file
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import absolute, shown
 from ctxopt.core.jsontext import Json
-from ctxopt.core.selection import Selection, choose, find_site
+from ctxopt.core.selection import Selection, choose
+from ctxopt.core.site_names import find_site
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.variant import Variant
 from ctxopt.experiment import session

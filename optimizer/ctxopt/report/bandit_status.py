@@ -15,7 +15,7 @@ MOST_PANELS = 12
 
 def show_status(status: Status, kinds: Mapping[str, KindStatus]) -> None:
     for name, kind in kinds.items():
-        reward = "" if kind.reward is None else f", mean reward {kind.reward:.2f}"
+        reward = "" if kind.reward is None else f", mean reward {kind.reward:z.2f}"
         terminal.sentence(
             f"{name}: {count(kind.turns, 'turn')}, {kind.evidence:,} of them evidence{reward}", "bold"
         )
@@ -65,7 +65,7 @@ def _use(arm: ArmStatus) -> tuple[float, float, float]:
 def _row(arm: ArmStatus, kind: KindStatus) -> tuple[str, ...]:
     use = "{:.0f} ({:.0f} to {:.0f})".format(*_use(arm))
     place = "required" if arm.required else "in" if arm.id in kind.policy else ""
-    return arm.id, f"{arm.tokens:,}", f"{arm.pulls:,}", f"{arm.used:,}", use, f"{arm.value:.2f}", place
+    return arm.id, f"{arm.tokens:,}", f"{arm.pulls:,}", f"{arm.used:,}", use, f"{arm.value:z.2f}", place
 
 
 def chart(kinds: Mapping[str, KindStatus], format: str) -> bytes:

@@ -1,11 +1,13 @@
 """A run's cases, each with its outcomes before and after, in the order that a reviewer should read them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
 from ctxopt.core.case import Case
+from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
+from ctxopt.core.questions import QUESTIONS, names_the_task
 from ctxopt.experiment.intervals import TIE
 from ctxopt.experiment.measures import Side, mean_score
 from ctxopt.playbook.result import PlaybookRecord
@@ -13,8 +15,8 @@ from ctxopt.report.records import AnyRecord
 from ctxopt.searching.result import SearchRecord
 from ctxopt.trim.record import TrimRecord
 
-# In reading order. `failing` and `passing` are for a case whose score did not move.
-Status: TypeAlias = Literal["worse", "error", "better", "failing", "passing"]
+# In reading order. A case that gains and still fails is `failing`.
+Status: TypeAlias = Literal["worse", "error", "failing", "better", "passing"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 
@@ -42,6 +44,18 @@ class Row:
         return 0.0 if before is None or after is None else after - before
 
     @property
+    def improved(self) -> bool:
+        return self.gain > TIE
+
+    @property
+    def question(self) -> Json:
+        """What was asked: of a conversation, at its first turn; of a log, in the last message."""
+        given = (self.case.turns[0] if self.case.turns else self.case).input
+        names = sorted(given, key=lambda name: name not in QUESTIONS[:2])
+        named = [given[name] for name in names if name == "last turn" or names_the_task(name)]
+        return named[0] if named else next(iter(given.values())) if len(given) == 1 else given
+
+    @property
     def telling(self) -> list[Outcome]:
         """For each column, one sample: that which best shows why the case has its status."""
         *earlier, last = self.samples
@@ -53,9 +67,9 @@ def columns(record: AnyRecord) -> list[Column]:
     """Before and after; or one alone, when nothing was compared."""
     if isinstance(record, SearchRecord):
         result = record.result
-        baseline = Column("Baseline", result.baseline_side, result.baseline_outcomes)
-        pick = Column("Pick", result.best_side, result.best_outcomes)
-        return [baseline] if result.best == result.baseline else [baseline, pick]
+        baseline = Column("Before", result.baseline_side, result.baseline_outcomes)
+        pick = Column("After", result.best_side, result.best_outcomes)
+        return [replace(baseline, name="Result")] if result.best == result.baseline else [baseline, pick]
     if isinstance(record, PlaybookRecord):
         found = record.judgement
         both = (
@@ -109,10 +123,12 @@ def _row(case: Case, samples: list[list[Outcome]]) -> Row:
     status: Status
     if before is None or after is None:
         status = "error"
-    elif abs(after - before) > TIE:
-        status = "better" if after > before else "worse"
+    elif after < before - TIE:
+        status = "worse"
+    elif not all(outcome.passed for outcome in samples[-1]):
+        status = "failing"
     else:
-        status = "passing" if all(outcome.passed for outcome in samples[-1]) else "failing"
+        status = "better" if after > before + TIE else "passing"
     return Row(case, tuple(samples), scores, status)
 
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ctxopt.core.selection import changes, has_move, short_name
+from ctxopt.core.selection import as_typed, has_move
+from ctxopt.core.site_names import short_names
 from ctxopt.core.wording import count
 from ctxopt.report import figures
-from ctxopt.report.outline import expression
 from ctxopt.searching.result import Effect, SearchRecord, Trial
+from ctxopt_parser.sites import Candidate
 
 MAX_EFFECTS = 400
 MAX_POINTS = 300
@@ -61,7 +62,7 @@ class Point:
     trial: Trial
     cost: float
     cost_text: str
-    moves: list[str]
+    moves: str
     name: str  # "baseline", "pick" or nothing
 
 
@@ -76,17 +77,21 @@ class Front:
 
 def effects(record: SearchRecord) -> Effects:
     result, sites = record.result, {site.id: site for site in record.about.sites}
-    drawn = result.effects[:MAX_EFFECTS]
+    drawn, names = result.effects[:MAX_EFFECTS], short_names(record.about.sites)
     bars: dict[str, list[Bar]] = {}
     for effect in drawn:
         site, name = sites[effect.site], effect.candidate
-        source = _move_in_words(name) if site.is_subset else expression(site.candidate(name))
+        source = _move_in_words(name) if site.is_subset else _expression(site.candidate(name))
         bar = Bar(
             effect, source, name == result.baseline[site.id], has_move(site, result.best[site.id], name)
         )
-        bars.setdefault(short_name(site, record.about.sites), []).append(bar)
+        bars.setdefault(names[site.id], []).append(bar)
     ends = [end for effect in drawn if effect.outcomes for end in (effect.gain.low, effect.gain.high)]
     return Effects(Axis([-0.01, 0.01, *ends]), bars, len(result.effects) - len(drawn))
+
+
+def _expression(candidate: Candidate) -> str:
+    return (candidate.source or "nothing") + (f" max {candidate.budget}" if candidate.budget else "")
 
 
 def _move_in_words(move: str) -> str:
@@ -105,7 +110,7 @@ def front(record: SearchRecord) -> Front | None:
         name = "baseline" if picks == result.baseline else "pick" if picks == result.best else ""
         cost = 1000 * (trial.usd or 0) if priced else trial.tokens
         text = figures.dollars(cost) if priced else figures.tokens(cost)
-        return Point(trial, cost, text, changes(record.about.sites, picks), name)
+        return Point(trial, cost, text, as_typed(record.about.sites, picks, result.baseline), name)
 
     telling = sorted(
         map(point, result.trials), key=lambda p: (not p.name, not p.trial.on_front, -p.trial.cases)

@@ -2,10 +2,11 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ctxopt.core import jsontext
 from ctxopt.core.files import shown
+from ctxopt.report.wrapping import command_lines, screen_width, wrapped
 from ctxopt_parser.errors import Finding
 
 # Controls that a terminal obeys, marks that reverse the text, and halves of characters.
@@ -26,9 +27,22 @@ def say(text: str = "") -> None:
     print(safe(text))
 
 
+def say_wrapped(text: str) -> None:
+    say(wrapped(safe(text)))
+
+
 def tell(text: str) -> None:
     """Progress and warnings, which stay out of piped results."""
+    tell_unwrapped(wrapped(safe(text)))
+
+
+def tell_unwrapped(text: str) -> None:
     print(safe(text), file=sys.stderr)
+
+
+def indented_command(words: Sequence[str]) -> str:
+    """A command of ctxopt's, to stand below a sentence."""
+    return "\n".join(f"  {line}" for line in command_lines(["ctxopt", *words], screen_width() - 2))
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -54,7 +68,8 @@ def describe(finding: Finding) -> str:
     head = f"{shown(finding.path)}:{finding.line}:{finding.column}: {kind}{finding.message}{code}"
     if not finding.text.strip():
         return head
-    start = max(0, finding.column - 80)
-    line = finding.text.rstrip("\r\n")[start : start + 160]
+    room = screen_width() - 4
+    start = max(0, min(finding.column - room // 2, len(finding.text) - room))
+    line = finding.text.rstrip("\r\n")[start : start + room]
     lead = re.sub(r"[^\t]", " ", safe(line[: finding.column - 1 - start]))
     return f"{head}\n    {line}\n    {lead}^"

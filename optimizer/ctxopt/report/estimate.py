@@ -5,7 +5,7 @@ from dataclasses import astuple
 from ctxopt.core.wording import count
 from ctxopt.experiment.measures import Estimate
 from ctxopt.report import figures
-from ctxopt.report.console import say, say_json
+from ctxopt.report.console import say, say_json, say_wrapped
 
 
 def show_estimate(estimate: Estimate, *, as_json: bool = False) -> None:
@@ -22,4 +22,4 @@ def show_estimate(estimate: Estimate, *, as_json: bool = False) -> None:
     elif usd is None:
         say("Give the model's price under `prices:` in ctxopt.yaml.")
     for note in notes:
-        say(note)
+        say_wrapped(note)

@@ -1,11 +1,13 @@
 """The result of `ctxopt explain`, on a terminal and as JSON."""
 
+import shlex
 from collections import Counter
 from dataclasses import asdict
 from statistics import fmean
 
 from ctxopt.core.jsontext import Json
-from ctxopt.core.selection import short_name
+from ctxopt.core.selection import pick_word
+from ctxopt.core.site_names import short_names
 from ctxopt.core.wording import count
 from ctxopt.explain.explaining import Explained, Explanation
 from ctxopt.explain.trail import LOSSES, Finding
@@ -60,15 +62,25 @@ def show(found: Explanation, *, every: bool) -> None:
         terminal.table([("operation", "cases", ""), *rows])
     if places := _by_site(failing):
         say()
-        names = {site.id: short_name(site, found.sites) for site in found.sites}
+        names = short_names(found.sites)
         lines = [
-            (brief(names[site], 40) if site else "-", place or "", _tally(findings), _advice(findings))
+            (
+                shlex.quote(names[site]) if site else "-",
+                place or "",
+                _tally(findings),
+                _advice(found, findings),
+            )
             for (site, place), findings in places.items()
         ]
         terminal.table([("site", "line", "cases", "worth trying"), *lines])
     say()
     if not every and any(len(cases) > _SHOWN for cases in groups.values()):
         terminal.sentence(f"Up to {_SHOWN} cases of each operation are shown. --all shows every one.")
+    if failing and found.offers_probe:
+        terminal.sentence(
+            "The expected texts are labels, so a mention of one is only a clue. "
+            "--probe buys a run of each other candidate on the cases that are left in doubt."
+        )
     if errors:
         terminal.sentence(
             f"{count(len(errors), 'case')} not scored. {brief(errors[0].findings[0].reason, 200)}"
@@ -85,14 +97,15 @@ def _failing(found: Explanation) -> list[Explained]:
 def _show_case(case: Explained) -> None:
     terminal.styled(f"{brief(case.id, 60)}: {case.operation or 'cannot tell'}", "bold")
     if case.result is not None:
-        say(f"  got    {brief(case.result, 100)}")
+        terminal.labelled("  got    ", brief(case.result, 90))
     for finding in case.findings:
         if finding.fact:
             other = f" ({finding.operation or 'cannot tell'})" if finding.operation != case.operation else ""
-            say(f'  needs  "{brief(finding.fact, 100)}"{other}')
-        say(f"  why    {f'{finding.place}: ' if finding.place else ''}{brief(finding.reason, 300)}")
+            terminal.labelled("  needs  ", f'"{brief(finding.fact, 100)}"{other}')
+        place = f"{finding.place}: " if finding.place else ""
+        terminal.labelled("  why    ", place + brief(finding.reason, 300))
         if finding.fix:
-            say(f"  fix    {brief(finding.fix, 300)}")
+            terminal.labelled("  fix    ", finding.fix)
     say()
 
 
@@ -109,8 +122,8 @@ def _tally(findings: list[Finding]) -> str:
     return ", ".join(f"{n:,} {name}" for name, n in Counter(f.operation for f in findings).most_common())
 
 
-def _advice(findings: list[Finding]) -> str:
-    picks = Counter(finding.candidate for finding in findings if finding.candidate)
+def _advice(found: Explanation, findings: list[Finding]) -> str:
+    picks = Counter(pick_word(found.sites, f.site, f.candidate) for f in findings if f.site and f.candidate)
     advice = [f"{name} ({count(n, 'case')})" for name, n in picks.most_common(1)]
     if budgets := [finding.budget for finding in findings if finding.budget]:
         advice.append(f"max {max(budgets)} characters ({count(len(budgets), 'case')})")

@@ -1,18 +1,15 @@
 """Points out a selection that costs far less than a search's pick, and scores nearly as well."""
 
 import shlex
-from collections.abc import Iterator
-from itertools import pairwise
 
 from ctxopt.core.selection import changes
 from ctxopt.core.wording import count
 from ctxopt.experiment.verdict import points
+from ctxopt.report import commands
 from ctxopt.searching.result import SearchRecord
 
-_SHARED_FLAGS = ("--model", "--python", "--state")
 
-
-def advice(record: SearchRecord) -> tuple[str, str] | None:
+def advice(record: SearchRecord) -> tuple[str, list[str]] | None:
     """A sentence, and the command that it ends by offering."""
     about, result = record.about, record.result
     if not (about.metered and (other := result.far_cheaper)):
@@ -23,12 +20,13 @@ def advice(record: SearchRecord) -> tuple[str, str] | None:
         ("the baseline", "the source") if result.best == result.baseline else ("the pick", "the pick")
     )
     sentence = (
-        f"With {' '.join(moves)}, {rival} would cost {saved * 100:.0f} % less. "
+        f"With {shlex.join(moves)}, {rival} would cost {saved * 100:.0f} % less. "
         f"From {count(other.cases, 'case')}, it seems to score {points(abs(gap))} "
         f"{'lower' if gap > 0 else 'higher'}. With {when} committed, this compares the two on every case:"
     )
     selects = (word for move in moves for word in ("--select", move))
-    words = [
+    flags = commands.flags(about.command, *commands.SHARED)
+    return sentence, [
         "eval",
         about.agent,
         "--fixtures",
@@ -36,13 +34,5 @@ def advice(record: SearchRecord) -> tuple[str, str] | None:
         *selects,
         "--against",
         "HEAD",
-        *_flags(about.command),
+        *flags,
     ]
-    return sentence, shlex.join(["ctxopt", *words])
-
-
-def _flags(command: str) -> Iterator[str]:
-    """Those without which another model, interpreter or store would answer."""
-    for word, following in pairwise([*shlex.split(command), ""] if command.startswith("ctxopt ") else ()):
-        if word.partition("=")[0] in _SHARED_FLAGS:
-            yield from [word] if "=" in word else [word, following]

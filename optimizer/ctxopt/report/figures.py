@@ -8,26 +8,31 @@ from ctxopt.experiment.measures import Interval
 
 
 def score(interval: Interval) -> str:
-    return f"{interval.mean * 100:.1f} ({interval.low * 100:.0f} to {interval.high * 100:.0f})"
+    return f"{interval.mean * 100:z.1f} ({interval.low * 100:z.0f} to {interval.high * 100:z.0f})"
 
 
 def case_score(value: float | None) -> str:
-    return "error" if value is None else f"{round(value * 100, 1):g}"
+    return "error" if value is None else f"{round(value * 100, 1):zg}"
 
 
 def gain(interval: Interval) -> str:
     """In points."""
-    return f"{interval.mean * 100:+.1f} ({interval.low * 100:+.0f} to {interval.high * 100:+.0f})"
+    return f"{signed(interval.mean * 100, 1)} ({signed(interval.low * 100)} to {signed(interval.high * 100)})"
+
+
+def signed(value: float, decimals: int = 0) -> str:
+    """What rounds to zero has no sign."""
+    return f"{value:+,.{decimals}f}" if round(value, decimals) else f"{0:.{decimals}f}"
 
 
 def tokens(mean: float | None) -> str:
-    return "unknown" if mean is None else f"{mean:,.0f}"
+    return "unknown" if mean is None else f"{mean:z,.0f}"
 
 
 def dollars(usd: float | None) -> str:
     if usd is None:
         return "unknown"
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${max(usd, 0.0001):.4f}"
+    return f"${usd:z,.2f}" if usd >= 0.1 or not usd else f"${max(usd, 0.0001):.4f}"
 
 
 def per_thousand(usd: float | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ctxopt.core.jsontext import Json
-from ctxopt.core.selection import short_name
+from ctxopt.core.site_names import label_or_id
 from ctxopt.evaluating.result import EvalRecord
 from ctxopt.playbook.result import PlaybookRecord
 from ctxopt.report.records import AnyRecord
@@ -76,7 +76,7 @@ def trials(record: SearchRecord) -> "DataFrame":
     )
     for site in record.about.sites:
         picks = [trial.selection[site.id] for trial in record.result.trials]
-        frame[f"site:{short_name(site, record.about.sites)}"] = picks
+        frame[f"site:{label_or_id(site, record.about.sites)}"] = picks
     return frame
 
 

@@ -8,7 +8,8 @@ from ctxopt.core.outcome import Outcome
 from ctxopt.report import figures, trim_summary
 from ctxopt.report.cases import Row, Status, needs, tool_lines, why
 from ctxopt.report.console import brief, safe
-from ctxopt.report.outline import Code, Line, Outline, Table
+from ctxopt.report.moves import Code, Evidence, Line
+from ctxopt.report.outline import Outline, Table
 from ctxopt.trim.record import TrimRecord
 
 _T = TypeVar("_T")
@@ -33,15 +34,19 @@ def markdown(report: Outline) -> str:
 
 def _blocks(report: Outline, most: int) -> Iterator[str]:
     yield f"## ctxopt {report.kind} of {_code(report.about.agent)}: {report.verdict.lower()}"
-    if report.changes or report.diff:
+    yield _prose(report.lead)
+    yield _bullets(report.changes, _line, most)
+    yield report.cost.replace("$", "\\$")  # two of them would enclose a formula
+    yield "\n>\n".join(f"> **Caveat:** {_prose(caveat)}" for caveat in report.caveats[: most + 5])
+    if report.diff:
         yield f"### {_prose(report.changes_title)}"
-        yield _bullets(report.changes, _line, most)
         yield _fence(report.diff, "diff", 200 * most)
-    yield f"### Verdict: {report.verdict.lower()}"
+    yield "### Evidence"
     yield from map(_prose, report.reasons)
     if report.columns:
         yield _table(report.totals)
         yield _prose(f"Measured on {report.scope}. {report.gain}")
+    yield _bullets(report.evidence, _evidence, most)
     if report.trim:
         yield from _pieces(report.trim, most)
     yield from _cases(report, most)
@@ -51,12 +56,21 @@ def _blocks(report: Outline, most: int) -> Iterator[str]:
         yield "Each change's gain over the selection, in points, with its 95 % interval."
         yield _table([list(map(_prose, row)) for row in (heading, scores, *gains[:most], verdicts)])
         yield _rest(len(gains) - most)
-    if report.notes:
+    if notes := report.other_notes:
         yield "### Notes"
-        yield _bullets(report.notes, _prose, most)
+        yield _bullets(notes, _prose, most)
     yield "### To reproduce"
-    yield _fence(report.about.command, "sh", 4000)
+    yield _fence(report.reproduction.command, "sh", 8000)
+    yield _prose(report.reproduction.note)
     yield _bullets(report.facts, lambda fact: f"{fact[0]}: {_line(fact[1])}", most + 5)
+
+
+def _evidence(own: Evidence) -> str:
+    words = [f"{_code(own.move)}: {_prose(own.sentence)}"]
+    for verb, ids in (("Won", own.wins), ("Lost", own.losses)):
+        more = f" and {len(ids) - 3:,} more" * (len(ids) > 3)
+        words += [f"{verb} {', '.join(_code(brief(id, 60)) for id in ids[:3])}{more}."] * bool(ids)
+    return " ".join(words)
 
 
 def _pieces(record: TrimRecord, most: int) -> Iterator[str]:
@@ -87,11 +101,13 @@ def _pieces(record: TrimRecord, most: int) -> Iterator[str]:
 def _cases(report: Outline, most: int) -> Iterator[str]:
     names = [column.name for column in report.columns]
     titles: dict[Status, str] = {"worse": "Cases that got worse", "error": "Errors, which have no score"}
-    titles |= {"failing": "Cases that fail either way" if len(names) > 1 else "Cases that fail"}
+    titles |= {"failing": "Cases that still fail" if len(names) > 1 else "Cases that fail"}
     for status, title in titles.items():
         rows = [row for row in report.rows if row.status == status]
         if rows:
             yield f"### {title} ({len(rows):,})"
+            if improved := sum(row.improved for row in rows):
+                yield f"{improved:,} of them got better, and are listed first."
             shown = most if status == "worse" or len(names) == 1 else min(most, 5)
             yield _table([["Case", *names, "Why"], *map(_cells, rows[:shown])])
             yield _rest(len(rows) - shown)

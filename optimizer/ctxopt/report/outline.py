@@ -1,31 +1,25 @@
 """What a report says, whether as Markdown or as a page."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
-from ctxopt.core.selection import short_name
 from ctxopt.core.wording import count
 from ctxopt.evaluating.result import EvalRecord
-from ctxopt.experiment.measures import PROVEN, Comparison, Side, Verdict
+from ctxopt.experiment.measures import Comparison, Side, Verdict
 from ctxopt.experiment.record import About, ChangeRecord
 from ctxopt.playbook.result import PlaybookRecord
-from ctxopt.report import cases, far_cheaper, figures, trim_summary
+from ctxopt.report import cases, commands, far_cheaper, figures, moves, summary, trim_summary
 from ctxopt.report.console import brief
-from ctxopt.report.eval_screen import carry_over_rows
+from ctxopt.report.eval_screen import carry_over_rows, carry_over_verdict
+from ctxopt.report.moves import Code, Line
 from ctxopt.report.records import AnyRecord
 from ctxopt.searching.result import SearchRecord
 from ctxopt.trim.record import TrimRecord
-from ctxopt_parser.sites import Candidate, Site
-
-
-class Code(str):
-    """A name, an expression or a value: shown as it is, in a fixed-width face."""
-
 
 Tone: TypeAlias = Literal["good", "bad", "unsure", "plain"]
-Line: TypeAlias = Sequence[str]  # pieces of one sentence, some of them Code
 Table: TypeAlias = Sequence[Sequence[str]]  # the first row is the heading
 
 _TONES: dict[str, Tone] = {"better": "good", "cheaper": "good", "inconclusive": "unsure"}
@@ -37,18 +31,30 @@ class Outline:
     about: About
     verdict: str
     tone: Tone
-    reasons: Sequence[str]
+    lead: str  # the verdict in a sentence or three
+    caveats: Sequence[str]
+    reasons: Sequence[str]  # the rest of the verdict
     changes_title: str
     changes: Sequence[Line]
+    evidence: Sequence[moves.Evidence] = ()
     diff: str
     columns: Sequence[cases.Column]
     rows: Sequence[cases.Row]
     scope: str  # which cases the figures are for
     comparison: Comparison | None
     carry_over: Table = ()
-    notes: Sequence[str]
+    notes: Sequence[str]  # caveats among them
+    reproduction: commands.Reproduction
     rewrote: bool = False  # the source is no longer the one that was run
     trim: TrimRecord | None = None  # whose pieces are to be shown
+
+    @property
+    def cost(self) -> str:
+        return summary.cost(self.about, self.columns)
+
+    @property
+    def other_notes(self) -> list[str]:
+        return [note for note in self.notes if note not in self.caveats]
 
     @property
     def totals(self) -> Table:
@@ -62,7 +68,8 @@ class Outline:
             return ""
         low, mean, high = (100 * x for x in (seen.gain.low, seen.gain.mean, seen.gain.high))
         return (
-            f"The score moves by {mean:+.1f} points (95 % interval {low:+.0f} to {high:+.0f}): "
+            f"The score moves by {figures.signed(mean, 1)} points "
+            f"(95 % interval {figures.signed(low)} to {figures.signed(high)}): "
             f"{seen.wins:,} won, {seen.losses:,} lost, {seen.ties:,} tied."
         )
 
@@ -95,16 +102,11 @@ def outline(record: AnyRecord) -> Outline:
     return _of_search(record) if isinstance(record, SearchRecord) else _of_eval(record)
 
 
-def expression(candidate: Candidate) -> str:
-    if candidate.source is None:
-        return "nothing"
-    return Code(candidate.source + (f" max {candidate.budget}" if candidate.budget else ""))
-
-
 def _of_search(record: SearchRecord) -> Outline:
     result, about, columns = record.result, record.about, cases.columns(record)
-    notes = [*_write_notes(record, result.verdict), *about.warnings, *about.notes, *result.notes]
-    notes += [" ".join(advice)] if (advice := far_cheaper.advice(record)) else []
+    rows, notes = cases.rows(about.cases, columns), [*about.warnings, *about.notes, *result.notes]
+    if advice := far_cheaper.advice(record):
+        notes.append(f"{advice[0]} {shlex.join(['ctxopt', *advice[1]])}")
     settle = result.cases_to_settle
     judged = count(len(result.judged), "case")
     seen = {
@@ -112,31 +114,42 @@ def _of_search(record: SearchRecord) -> Outline:
         "all-cases": "saw, which the test allows for",
         "none": "saw, which proves nothing",
     }[result.test]
-    verb = "now sees" if record.written else "would see"
+    untested = result.test == "none" and result.best != result.baseline
+    won = [row.case.id for row in rows if row.improved]
+    lost = [row.case.id for row in rows if row.status == "worse"]
     return Outline(
         kind="search",
         about=about,
         verdict=result.verdict.capitalize(),
         tone=_tone(record, result.verdict),
-        reasons=[
-            result.reason,
-            *record.doubts,
-            *([f"A suite of about {settle:,} cases would settle it."] if settle else []),
+        lead=summary.of_search(record, rows),
+        caveats=[
+            *summary.of_writing(record, result.verdict),
+            *["The change was chosen on the same cases that score it, which flatters it."] * untested,
+            *summary.caveats(about, result.notes, rows),
         ],
-        changes_title="What changed" if record.written else "The pick, which was not written",
-        changes=list(_changes(about.sites, about.sites, result.best, verb)),
+        reasons=[result.reason, *([f"A suite of about {settle:,} cases would settle it."] if settle else [])],
+        changes_title="What changed" if record.written else "The change, which was not written",
+        changes=list(
+            moves.in_words(
+                about.sites, about.sites, result.best, "now sees" if record.written else "would see"
+            )
+        ),
+        evidence=list(moves.evidence(record, won, lost)),
         diff=record.diff,
         rewrote=record.written,
         columns=columns,
-        rows=cases.rows(about.cases, columns),
+        rows=rows,
         scope=f"{judged} that the search {seen}",
         comparison=result.comparison,
         notes=[*notes, f"The search ran on {count(result.search_cases, 'case')}. {record.stopped_reason}"],
+        reproduction=commands.reproduction(record),
     )
 
 
 def _of_playbook(record: PlaybookRecord) -> Outline:
     about, found, columns = record.about, record.judgement, cases.columns(record)
+    rows = cases.rows(about.cases, columns)
     judged = count(side.cases if (side := columns[-1].side) else 0, "case")
     seen = "that learning never saw" if found.on_holdout else "that learning saw, which proves nothing"
     changes: list[Line] = [(Code(record.path), f": from {record.before} to {record.after}.")] * bool(
@@ -158,16 +171,19 @@ def _of_playbook(record: PlaybookRecord) -> Outline:
         about=about,
         verdict=(found.verdict or "online").capitalize(),
         tone=_tone(record, found.verdict),
-        reasons=[found.reason, *record.doubts],
+        lead=found.reason,
+        caveats=[*summary.of_writing(record, found.verdict), *summary.caveats(about, record.notes, rows)],
+        reasons=[],
         changes_title="What changed" if record.written else "The playbook, which was not written",
         changes=changes,
         diff=record.diff,
         rewrote=record.written,
         columns=columns,
-        rows=cases.rows(about.cases, columns),
+        rows=rows,
         scope=f"{judged} {seen}" if found.verdict and side else judged,
         comparison=found.comparison,
-        notes=[*_write_notes(record, found.verdict), *notes],
+        notes=notes,
+        reproduction=commands.reproduction(record),
     )
 
 
@@ -175,9 +191,11 @@ def _of_trim(record: TrimRecord) -> Outline:
     about, result, found = record.about, record.result, record.result.judgement
     columns, unit = cases.columns(record), "call" if record.about.is_log else "case"
     rows = cases.rows(about.cases, columns)
+    by_hand = {piece.id for piece in record.to_remove}
+    gone = "deleted" if record.written else "would be deleted"
     changes: list[Line] = [
-        (Code(piece.label), f" ({piece.tokens:,.0f} tokens): remove it yourself.")
-        for piece in record.to_remove
+        (Code(p.label), f" ({p.tokens:,.0f} tokens): {'remove it yourself' if p.id in by_hand else gone}.")
+        for p in trim_summary.with_status(record, "dropped")
     ]
     seen = "never saw" if found.on_holdout else "saw, which proves nothing"
     some = f"This report lists {len(rows):,} of {count(result.looked_at, f'judged {unit}')}, losses first."
@@ -186,12 +204,13 @@ def _of_trim(record: TrimRecord) -> Outline:
         about=about,
         verdict=str(found.verdict).capitalize(),
         tone=_tone(record, found.verdict),
-        reasons=[
-            found.reason,
-            *record.doubts,
-            *trim_summary.findings(record),
+        lead=found.reason,
+        caveats=[
+            *summary.of_writing(record, found.verdict),
+            *summary.caveats(about, result.notes, ()),
             *trim_summary.not_written(record),
         ],
+        reasons=list(trim_summary.findings(record)),
         changes_title="What was deleted" if record.written else "The deletion, which was not written",
         changes=changes,
         diff=record.diff,
@@ -201,26 +220,19 @@ def _of_trim(record: TrimRecord) -> Outline:
         scope=f"{count(result.looked_at, unit)} that the search {seen}",
         comparison=found.comparison,
         notes=[
-            *_write_notes(record, found.verdict),
             *about.warnings,
             *about.notes,
             *result.notes,
             *[some] * (len(rows) < result.looked_at),
             f"The search ran on {count(result.searched_cases, unit)}. {record.stopped_reason}",
         ],
+        reproduction=commands.reproduction(record),
         trim=record,
     )
 
 
 def _tone(record: ChangeRecord, verdict: Verdict | None) -> Tone:
     return "unsure" if record.doubts else _TONES.get(verdict or "", "plain")
-
-
-def _write_notes(record: ChangeRecord, verdict: Verdict | None) -> Iterator[str]:
-    if record.refusal:
-        yield record.refusal
-    if record.written and (record.doubts or verdict not in (*PROVEN, None)):
-        yield "The change was written because of --accept. The evidence does not establish it."
 
 
 def _of_eval(record: EvalRecord) -> Outline:
@@ -232,7 +244,8 @@ def _of_eval(record: EvalRecord) -> Outline:
     if own.unrun:
         reasons.append(f"A cap left {count(own.unrun, 'case')} unrun.")
     before, verb = (against.sites, "now sees") if against else (about.sites, "saw")
-    carry_over = carry_over_rows(record.compared)
+    carry_over = carry_over_rows(about.sites, record.compared)
+    verdicts = [carry_over_verdict(about.sites, column) for column in record.compared]
     no_ref = "Decisions that changed" if record.changed else "Chosen with --select"
     rows = cases.rows(about.cases, columns)
     return Outline(
@@ -240,16 +253,19 @@ def _of_eval(record: EvalRecord) -> Outline:
         about=about,
         verdict=verdict,
         tone=tone,
-        reasons=reasons,
+        lead=" ".join(reasons),
+        caveats=list(summary.caveats(about, (), rows)),
+        reasons=[],
         changes_title=f"What changed since {against.ref}" if against else no_ref,
-        changes=[*_changes(before, about.sites, own.selection, verb), *_decisions(record)],
+        changes=[*moves.in_words(before, about.sites, own.selection, verb), *_decisions(record)],
         diff=against.diff if against else "",
         columns=columns,
         rows=rows,
         scope=count(len(rows), "case") + (f", at {against.ref} and now" if against else ""),
         comparison=against.comparison if against else None,
-        carry_over=[*carry_over, ["verdict", *(c.verdict for c in record.compared)]] * bool(record.compared),
+        carry_over=[*carry_over, ["verdict", *verdicts]] * bool(record.compared),
         notes=[*about.warnings, *about.notes],
+        reproduction=commands.reproduction(record),
     )
 
 
@@ -269,40 +285,6 @@ def _eval_verdict(record: EvalRecord) -> tuple[str, Tone]:
         return "Gate passed", "good"
     side = record.evaluation.side
     return (f"Score {side.score.mean * 100:.1f}", "plain") if side else ("Not scored", "unsure")
-
-
-def _changes(
-    before: Sequence[Site], sites: Sequence[Site], picks: Mapping[str, str], verb: str
-) -> Iterator[Line]:
-    """Sites that came or went are left to the diff."""
-    earlier = {site.id: site for site in before}
-    budgets = False
-    for site in sites:
-        if not (was := earlier.get(site.id)) or was.is_subset != site.is_subset:
-            continue
-        if site.is_subset:
-            yield from _subset_change(short_name(site, sites), was, site, picks[site.id], verb)
-            continue
-        old, new = was.candidate(was.pick), site.candidate(picks[site.id])
-        if (old.source, old.limit) == (new.source, new.limit) and (old == new or before is not sites):
-            continue
-        budgets = budgets or bool(old.budget or new.budget)
-        instead = (", where it saw nothing",) if old.source is None else (", not ", expression(old))
-        yield Code(short_name(site, sites)), f": the model {verb} ", expression(new), *instead, "."
-    if budgets:
-        yield ("A budget (", Code("max"), ") counts characters, not tokens.")
-
-
-def _subset_change(name: str, was: Site, site: Site, pick: str, verb: str) -> Iterator[Line]:
-    old, new = was.picked(was.pick), site.picked(pick)
-    added, dropped = [n for n in new if n not in old], [n for n in old if n not in new]
-    if not (added or dropped):
-        return
-    line = [Code(name), f": the model {verb} {len(new):,} of {count(len(site.candidates), 'candidate')}"]
-    line += [": ", Code(", ".join(new)), "."] if new else ["."]
-    for word, names in (("Added", added), ("Dropped", dropped)):
-        line += [f" {word}: ", Code(", ".join(names)), "."] * bool(names)
-    yield line
 
 
 def _side_figures(side: Side | None) -> tuple[str, ...]:

@@ -1,19 +1,20 @@
 """A run as one HTML page, with no script and nothing to fetch."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ctxopt.core.jsontext import Json, compact, render
-from ctxopt.core.outcome import Outcome
+from ctxopt.core.jsontext import Json, compact, digest, render
 from ctxopt.core.wording import count
 from ctxopt.report import charts, figures, trim_summary
 from ctxopt.report.cases import STATUSES, Row, Status, needs, tool_lines
 from ctxopt.report.console import brief, safe
-from ctxopt.report.excerpts import excerpt, lines_of
-from ctxopt.report.outline import Code, outline
+from ctxopt.report.excerpts import diff, excerpt, transcript
+from ctxopt.report.moves import Code
+from ctxopt.report.outline import outline
 from ctxopt.report.records import AnyRecord
 from ctxopt.report.tags import by_tag
 from ctxopt.searching.result import SearchRecord
@@ -32,6 +33,7 @@ def page(record: AnyRecord) -> str:
     values: dict[str, object] = {
         "report": report,
         "counts": Counter(row.status for row in report.rows),
+        "improved": sum(row.improved for row in report.rows if row.status == "failing"),
         "effects": search and charts.effects(search),
         "front": search and charts.front(search),
         "tags": tags,
@@ -51,15 +53,15 @@ def page(record: AnyRecord) -> str:
             },
         }
     cards: dict[Status, list[Markup]] = {status: [] for status in STATUSES}
-    room = MAX_BYTES - len(whole.render(values, cards=cards).encode())
+    room = MAX_BYTES - len(whole.render(values, cards=cards, linked=()).encode())
+    linked = set()
     for row in _in_turn(report.rows)[:MAX_CASES]:
-        card = one.render(
-            row=row, columns=report.columns, lines=_lines_opposite(row.telling), replies_only=False
-        )
+        card = one.render(row=row, columns=report.columns, replies_only=False)
         if (room := room - len(card.encode())) < 0:
             break
         cards[row.status].append(Markup(card))
-    return whole.render(values, cards=cards)
+        linked.add(row.case.id)
+    return whole.render(values, cards=cards, linked=linked)
 
 
 def _in_turn(rows: Sequence[Row]) -> list[Row]:
@@ -72,10 +74,10 @@ def _in_turn(rows: Sequence[Row]) -> list[Row]:
     return [row for _, row in sorted(zip(turns, rows, strict=True), key=lambda pair: pair[0])]
 
 
-def _lines_opposite(outcomes: Sequence[Outcome]) -> list[frozenset[str] | None]:
-    if len(outcomes) == 1:
-        return [None]
-    return [lines_of(*(text for c in o.calls for text in (c.system, c.user))) for o in reversed(outcomes)]
+def _anchor(case: str) -> str:
+    """The same in every report of the suite."""
+    plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", case)[:60]
+    return f"case-{plain}" + (f"-{digest(case)[:6]}" if plain != case else "")
 
 
 def _value(value: Json) -> str:
@@ -93,6 +95,8 @@ def _templates() -> Environment:
         finalize=lambda value: value if isinstance(value, Markup) else safe(str(value)),
     )
     templates.globals.update(figures=figures, count=count, excerpt=excerpt, tool_lines=tool_lines)
-    templates.filters.update(brief=brief, render=_value, points=figures.case_score)
+    templates.globals.update(diff=diff, transcript=transcript)
+    templates.filters.update(brief=brief, render=_value, points=figures.case_score, anchor=_anchor)
+    templates.tests["longer"] = lambda text, size: len(text) > size
     templates.tests["code"] = lambda value: isinstance(value, Code)
     return templates

@@ -28,7 +28,7 @@ def _effects(record: PlaybookRecord) -> None:
         (
             effect.id,
             figures.gain(effect.gain),
-            f"{effect.tokens:,.0f}" if record.about.metered else "unknown",
+            figures.tokens(effect.tokens if record.about.metered else None),
             "drop" if effect.removed else "keep",
             brief(effect.text, 50),
         )

@@ -1,20 +1,19 @@
 """The one screen that ends a search."""
 
-from collections.abc import Sequence
+import shlex
 
-from ctxopt.core.selection import changes, has_move, short_name
-from ctxopt.report import far_cheaper, figures, terminal
-from ctxopt.report.console import brief, say
+from ctxopt.core.selection import changes, has_move, pick_word
+from ctxopt.report import commands, far_cheaper, figures, terminal
+from ctxopt.report.console import indented_command, say
 from ctxopt.searching.result import SearchRecord, Trial
 
 _JUDGED = {"holdout": "holdout", "all-cases": "tested cases", "none": "searched cases"}
 _ROWS = 8  # of a table that the report has whole
 _OTHERS = 3  # on the front, beside the baseline and the pick
-_WIDEST = 60  # characters of a move, which at a subset site may name many candidates
+_WIDEST = 40  # characters of a move, which at a subset site may name many candidates
 
 
-def show(record: SearchRecord, state: Sequence[str]) -> None:
-    """`state` is the --state flag that a following command needs, if any."""
+def show(record: SearchRecord) -> None:
     result = record.result
     terminal.verdict(record, result.verdict, result.reason)
     sides = [("baseline", result.baseline_side), ("pick", result.best_side)][
@@ -27,26 +26,25 @@ def show(record: SearchRecord, state: Sequence[str]) -> None:
     say()
     if advice := far_cheaper.advice(record):
         terminal.sentence(advice[0])
-        say(f"  {advice[1]}")
+        say(indented_command(advice[1]))
     if result.cases_to_settle:
         terminal.sentence(f"A suite of about {result.cases_to_settle:,} cases would settle it.")
     terminal.sentence(f"Stopped: {record.stopped_reason}")
     terminal.footer(record.about, result.notes)
-    _next(record, state)
+    _next(record)
 
 
 def _candidates(record: SearchRecord) -> None:
     """Where no verdict speaks, the cases do."""
     sites, result = record.about.sites, record.result
-    names = {site.id: short_name(site, sites) for site in sites}
     effects = [e for e in result.effects if e.outcomes and e.candidate != result.baseline[e.site]]
     by_id = {site.id: site for site in sites}
     effects.sort(key=lambda e: (not has_move(by_id[e.site], result.best[e.site], e.candidate), -e.gain.mean))
     rows = [
         (
-            f"{names[e.site]}={brief(e.candidate, _WIDEST)}",
+            pick_word(sites, e.site, _shortened(e.candidate)),
             figures.gain(e.gain),
-            f"{e.tokens:+,.0f}" if record.about.metered else "unknown",
+            figures.signed(e.tokens) if record.about.metered else "unknown",
             terminal.some(e.wins, 2) or "-",
             terminal.some(e.losses, 2) or "-",
         )
@@ -66,8 +64,10 @@ def _front(record: SearchRecord) -> None:
     priced = any(trial.usd for trial in front)
 
     def row(trial: Trial) -> tuple[str, ...]:
-        moves = changes(record.about.sites, trial.selection)
-        moved = " ".join(brief(move, 2 * _WIDEST) for move in moves) or "the baseline"
+        moves = (
+            move.rpartition("=") for move in changes(record.about.sites, trial.selection, result.baseline)
+        )
+        moved = shlex.join(f"{site}={_shortened(pick)}" for site, _, pick in moves) or "the baseline"
         cost = figures.per_thousand(trial.usd) if priced else figures.tokens(trial.tokens)
         return (
             moved + " (pick)" * (trial.selection == record.result.best),
@@ -81,16 +81,27 @@ def _front(record: SearchRecord) -> None:
     terminal.table([heading, *map(row, front)])
 
 
-def _next(record: SearchRecord, state: Sequence[str]) -> None:
+def _shortened(move: str) -> str:
+    """The report has a long subset whole."""
+    return move if len(move) <= _WIDEST or "," not in move else f"({move.count(',') + 1:,} candidates)"
+
+
+def _next(record: SearchRecord) -> None:
     about, result = record.about, record.result
-    report = (["report", *state], "the evidence, for the pull request")
+    report = (["report", *commands.flags(about.command, "--state")], "the evidence, for the pull request")
     if record.written:
         terminal.next_commands(report, (["flatten", about.agent, "-o", "dist"], "the release build"))
-    elif record.doubts:
+    elif record.doubts or commands.flags(about.command, "--baseline"):
         terminal.next_commands(report)
     elif record.diff:
         why = "take the best guess, as --accept does" if result.verdict == "inconclusive" else "write it"
         terminal.next_commands((["select", about.agent, *changes(about.sites, result.best)], why), report)
     else:
-        explain = ["explain", about.agent, "--fixtures", about.fixtures, *state]
+        explain = [
+            "explain",
+            about.agent,
+            "--fixtures",
+            about.fixtures,
+            *commands.flags(about.command, *commands.SHARED),
+        ]
         terminal.next_commands((explain, "why the failing cases fail"))

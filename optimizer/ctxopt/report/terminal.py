@@ -1,9 +1,8 @@
 """The pieces of a result on a terminal. Colour is added there alone; a pipe gets plain text."""
 
-import shlex
-import sys
-import textwrap
+import re
 from collections.abc import Iterable, Sequence
+from itertools import repeat, zip_longest
 
 from rich.console import Console
 from rich.text import Text
@@ -11,7 +10,8 @@ from rich.text import Text
 from ctxopt.experiment.measures import PROVEN, Comparison, Side, Verdict
 from ctxopt.experiment.record import About, ChangeRecord
 from ctxopt.report import figures
-from ctxopt.report.console import safe, say
+from ctxopt.report.console import indented_command, safe, say
+from ctxopt.report.wrapping import cells, screen_width, words, wrap, wrapped
 
 _STYLES = {"better": "bold green", "cheaper": "bold green", "inconclusive": "bold yellow"}
 SIDE_HEADINGS = ("score (95 % interval)", "cases", "tokens", "1,000 runs")
@@ -22,19 +22,40 @@ def styled(text: str, style: str) -> None:
 
 
 def sentence(text: str, style: str = "") -> None:
-    """Wrapped between words on a terminal; one line in a pipe, so that it can be searched for."""
-    if sys.stdout.isatty():
-        text = textwrap.fill(text, Console().width, break_long_words=False, break_on_hyphens=False)
-    styled(text, style)
+    styled(wrapped(safe(text)), style)
+
+
+def labelled(label: str, text: str) -> None:
+    """The text, wrapped to the right of its label."""
+    say("\n".join(wrap(label + safe(text), screen_width(), " " * len(label))))
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:
-    """The first row is the heading."""
-    cells = [[" ".join(safe(cell).split()) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for index, row in enumerate(cells):
-        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        styled(line, "" if index else "dim")
+    """The first row is the heading. Where the screen is too narrow, the widest columns wrap."""
+    texts = [[re.sub(r"[^\S ]", " ", safe(cell)).strip() for cell in row] for row in rows]
+    widths = _widths(list(zip(*texts, strict=True)), screen_width() - 2 * (len(texts[0]) - 1))
+    for index, row in enumerate(texts):
+        for parts in zip_longest(*map(wrap, row, widths, repeat(" ")), fillvalue=""):
+            line, start = "", 0
+            for part, width in zip(parts, widths, strict=True):
+                if part and line and cells(line) > start - 2:  # a long word has run into this column
+                    styled(line, "" if index else "dim")
+                    line = ""
+                line = (line + " " * (start - cells(line)) + part).rstrip()
+                start += width + 2
+            styled(line, "" if index else "dim")
+
+
+def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
+    widths = [max(map(cells, column)) for column in columns]
+    unbroken = [
+        1 + max((cells(word.strip()) for cell in column for word in words(cell, room // 2)), default=0)
+        for column in columns
+    ]
+    for least in (unbroken, [0] * len(columns)):
+        while sum(widths) > room and (wide := [n for n, width in enumerate(widths) if width > least[n]]):
+            widths[max(wide, key=widths.__getitem__)] -= 1
+    return widths
 
 
 def diff(text: str) -> None:
@@ -96,8 +117,10 @@ def footer(about: About, notes: Iterable[str] = ()) -> None:
 
 
 def next_commands(*commands: tuple[Sequence[str], str]) -> None:
-    lines = [(shlex.join(["ctxopt", *words]), purpose) for words, purpose in commands]
+    lines = [(indented_command(command), purpose) for command, purpose in commands]
+    longest = max(cells(line) for line, _ in lines)
+    beside = all(longest + len(purpose) + 4 <= screen_width() for _, purpose in lines)
     say()
     say("Next:")
     for line, purpose in lines:
-        say(f"  {line:{min(60, max(len(text) for text, _ in lines))}}  # {purpose}")
+        say(f"{line:{longest}}  # {purpose}" if beside else f"  # {purpose}\n{line}")

@@ -1,13 +1,17 @@
 """What `ctxopt run --trace` prints: for each model call, what the model saw."""
 
+import re
 from collections.abc import Iterator
 from itertools import count as numbers
 
 from ctxopt.core.jsontext import Json, number
 from ctxopt.core.wording import count
-from ctxopt.report.console import brief
+from ctxopt.report.console import brief, safe
+from ctxopt.report.excerpts import shared_start
+from ctxopt.report.wrapping import screen_width, wrap
 
-_WIDTH = 100  # characters shown of a value; --trace-file has it whole
+_WIDTH = 80  # characters shown of a value; --trace-file has it whole
+_LINES = 30  # from each end of a prompt or a reply
 
 
 def describe_trace(trace: list[Json]) -> str:
@@ -17,7 +21,14 @@ def describe_trace(trace: list[Json]) -> str:
         lines.append("The run made no model call.")
     else:
         lines.append("Sizes and budgets count characters, not tokens. --trace-file has every text whole.")
-    return "\n".join(lines)
+    width = screen_width()
+    return "\n".join(part for line in lines for part in wrap(safe(line), width, _continuation(line)))
+
+
+def _continuation(line: str) -> str:
+    start = re.match(r" *(\| )?", line)
+    assert start
+    return start[0] + "  "
 
 
 def _events(trace: list[Json], calls: Iterator[int]) -> Iterator[str]:
@@ -52,7 +63,7 @@ def _lines(kind: str, data: Json, calls: Iterator[int]) -> Iterator[str]:
         case "parallel_for":
             yield f"parallel for {data['item']} in {brief(data['source'])}: {count(data['items'], 'item')}"
         case "iteration":
-            yield f"item {data['index']}: {brief(data['input'], 60)}"
+            yield f"item {data['index']}: {brief(data['input'], 60)}" + "  FAILED" * (not data["ok"])
 
 
 def _call(position: int, data: Json) -> Iterator[str]:
@@ -64,9 +75,43 @@ def _call(position: int, data: Json) -> Iterator[str]:
     if not context["context"]:
         yield "  (no context)"
     yield f"  instruction: {brief(data['instruction'], _WIDTH)}"
-    for attempt, error in enumerate(data["errors"], 1):
-        yield f"  attempt {attempt} failed: {brief(error, _WIDTH)}"
-    yield f"  result: {brief(data['result'], _WIDTH)}"
+    if attempts := data.get("attempt_log"):
+        yield from _attempts(attempts, context["return_schema"])
+    yield f"  result: {brief(data['result'], _WIDTH)}" if data["ok"] else "  FAILED, with no result"
+
+
+def _attempts(attempts: list[Json], schema: Json) -> Iterator[str]:
+    if schema:
+        fields = ", ".join(f"{name}: {_type(own)}" for name, own in schema["properties"].items())
+        yield f"  contract: {{ {fields} }}"
+    first = attempts[0]["prompt"].split("\n")
+    for position, attempt in enumerate(attempts, 1):
+        lines = attempt["prompt"].split("\n")
+        shared = shared_start(first, lines) if position > 1 else 0
+        since = f", after the {count(shared, 'line')} that it shares with the first" * bool(shared)
+        yield f"  attempt {position}, prompt{since}:"
+        yield from _quoted(lines[shared:])
+        if attempt["reply"] is None:
+            yield f"  attempt {position} got no reply"
+            continue
+        yield f"  attempt {position}, reply:"
+        yield from _quoted(attempt["reply"].split("\n"))
+        if attempt["error"]:
+            field = "" if attempt["field"] is None else f" on the field `{brief(attempt['field'])}`"
+            yield f"  attempt {position} failed{field}: {brief(attempt['error'], 300)}"
+
+
+def _type(schema: Json) -> str:
+    kind: str = schema.get("type", "json").replace("array", "list")
+    return f"{kind}[{_type(schema['items'])}]" if "items" in schema else kind
+
+
+def _quoted(lines: list[str]) -> Iterator[str]:
+    if (left_out := len(lines) - 2 * _LINES) > 1:
+        lines = [*lines[:_LINES], f"… {left_out:,} lines left out …", *lines[-_LINES:]]
+    for line in lines:
+        cut = line if len(line) <= 8 * _WIDTH else f"{line[: 4 * _WIDTH]} … {line[-4 * _WIDTH :]}"
+        yield f"    | {cut.expandtabs(4)}".rstrip()
 
 
 def _item(item: Json) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctxopt.report import figures, terminal, trim_summary
+from ctxopt.report import commands, figures, terminal, trim_summary
 from ctxopt.report.console import brief, say
 from ctxopt.trim.record import PieceResult, TrimRecord
 
@@ -10,8 +10,8 @@ _ROWS = 8  # of a table that the report has whole
 _ROWS_TO_REMOVE = 40
 
 
-def show(record: TrimRecord, state: Sequence[str]) -> None:
-    """`state` is the --state flag that a following command needs, if any."""
+def show(record: TrimRecord) -> None:
+    state = commands.flags(record.about.command, "--state")
     result, found = record.result, record.result.judgement
     terminal.verdict(record, found.verdict, found.reason)
     if sentences := [*trim_summary.findings(record), *trim_summary.not_written(record)]:

@@ -49,7 +49,7 @@ def _saving(record: TrimRecord) -> Iterator[str]:
     if not (saving := record.saving):
         return
     unit, pieces = "call" if record.about.is_log else "run", count(len(record.result.dropped), "piece")
-    text = f"Without {pieces}, a {unit} sends about {saving.tokens:,.0f} fewer prompt tokens"
+    text = f"Without {pieces}, a {unit} sends about {saving.tokens:z,.0f} fewer prompt tokens"
     text += f" ({_percent(saving.share)})"
     if saving.usd is None:
         yield f"{text}. The price is unknown: give it under `prices:` in ctxopt.yaml."
@@ -106,4 +106,4 @@ def by_document(record: TrimRecord) -> Iterator[tuple[str, list[tuple[Sequence[s
 
 
 def _percent(share: float) -> str:
-    return f"{share * 100:.0f} %" if share >= 0.01 or share <= 0 else "under 1 %"
+    return f"{share * 100:z.0f} %" if share >= 0.01 or share <= 0 else "under 1 %"

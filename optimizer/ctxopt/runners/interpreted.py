@@ -56,7 +56,7 @@ class InterpretedRunner:
         log, earlier = CallLog(world), len(calls.made)
         result = failure = error = None
         try:
-            finished = await run_program(
+            result = await run_program(
                 self.program,
                 given,
                 ask=calls.ask,
@@ -68,7 +68,6 @@ class InterpretedRunner:
                 observer=observer,
                 reached=reached,
             )
-            result = finished.value
         except AgentFailure as problem:
             failure = str(problem)
         except OutsideError as problem:

@@ -20,11 +20,19 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class BrokenContract(Exception):
-    def __init__(self, problem: str, node: tree.Node | None = None, parsed: Json = None) -> None:
+    def __init__(
+        self, problem: str, node: tree.Node | None = None, parsed: Json = None, unexpected: str | None = None
+    ) -> None:
         super().__init__(f"{problem} at {node.span.line}:{node.span.column}" if node else problem)
         self.problem = problem
         self.node = node  # None when nothing parsed
         self.parsed = parsed
+        self.field = node.name if isinstance(node, tree.Field) else unexpected
+
+    @property
+    def for_people(self) -> str:
+        """With the field's name, for which the model is given only a line and a column."""
+        return self.problem.replace("LLM result field must", f"LLM result field '{self.field}' must")
 
 
 def schema(fields: Sequence[tree.Field]) -> Json:
@@ -79,7 +87,7 @@ def read_reply(reply: str, node: tree.Generate, strict: bool) -> Json:
         declared = {field.name for field in fields}
         for key in jsontext.keys(parsed):
             if key not in declared:
-                raise BrokenContract(f"LLM result contains unexpected field '{key}'", node, parsed)
+                raise BrokenContract(f"LLM result contains unexpected field '{key}'", node, parsed, key)
     result = dict(parsed)
     for field in fields:
         if field.name not in result:

@@ -1,12 +1,12 @@
 """Runs a checked AgentScript program: calls, tools and `generate`, over statements and expressions."""
 
 from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ctxopt.core import jsontext
 from ctxopt.core.calls import Ask, Prompt
-from ctxopt.core.errors import AgentFailure, InputError, RefusedOption
+from ctxopt.core.errors import AgentFailure, CtxoptError, InputError, RefusedOption
 from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json
 from ctxopt.core.selection import Selection
@@ -32,12 +32,6 @@ _OPTIONS: dict[str, Json] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
-    value: Json  # plain data
-    trace: list[Json]  # empty unless asked for
-
-
 async def run_program(
     program: Program,
     input: Json,
@@ -50,19 +44,19 @@ async def run_program(
     function: str | None = None,
     concurrency: int = 4,
     mock: bool = False,
-    trace: bool = False,
+    trace: list[Json] | None = None,
     observer: Observer | None = None,
     reached: set[str] | None = None,
-) -> Finished:
+) -> Json:
     """Run the entry function on one input. With `mock`, prompts are built and `ask` is never called.
 
     `files` holds the targets of `import file`. `reached` gains the ids of the sites that some `generate`
-    could see, even if the run fails. The program's own failures are AgentFailure, placed in its source;
-    the other errors of `ask` and `world` pass through.
+    could see, and `trace` the run's events, even if the run fails. The program's own failures are
+    AgentFailure, placed in its source; the other errors of `ask` and `world` pass through.
     """
     frame = Frame(*program.entry_point(agent, function))
-    tracer = Tracer(selection or {}, concurrency)
-    observers = [*([tracer] if trace else []), *([observer] if observer else [])]
+    tracers = [] if trace is None else [Tracer(trace, selection or {}, concurrency)]
+    observers = [*tracers, *([observer] if observer else [])]
     run = _Run(
         program,
         selection or {},
@@ -74,7 +68,7 @@ async def run_program(
         reached=set() if reached is None else reached,
     )
     try:
-        return Finished(await run.start(frame, input), tracer.events)
+        return await run.start(frame, input)
     finally:
         await run.turns.close()
 
@@ -166,9 +160,14 @@ class _Run(Statements):
         scope = Scope(frame, self._names[agent.name])
         for observer in self.observers:
             observer.entered(scope, arguments)
-        await self.block(agent.header, scope)
         parameters = {one.name: value for one, value in zip(function.parameters, arguments, strict=True)}
-        (result,) = await self.body(function.body, scope.child(parameters)) or (None,)
+        try:
+            await self.block(agent.header, scope)
+            (result,) = await self.body(function.body, scope.child(parameters)) or (None,)
+        except CtxoptError as error:
+            for observer in self.observers:
+                observer.aborted(scope, arguments, error)
+            raise
         for observer in self.observers:
             observer.returned(scope, arguments, result)
         return result
@@ -218,7 +217,12 @@ class _Run(Statements):
         generation = await self._prepare(node, scope)
         for observer in self.observers:
             await observer.prompting(generation, peek)
-        result = self._taken_in(await self._attempts(generation))
+        try:
+            result = self._taken_in(await self._attempts(generation))
+        except CtxoptError as error:
+            for observer in self.observers:
+                observer.gave_up(generation, error)
+            raise
         for observer in self.observers:
             result = observer.marked(generation, result)
             observer.generated(generation, result)
@@ -281,17 +285,23 @@ class _Run(Statements):
                 entry = next((entry for entry in node.options if entry.key == refusal.option), node)
                 place = generation.scope.frame.place(entry)
                 raise InputError(f"{place}: {refusal} Remove it, or choose another model.") from None
-            if schema is None:
-                return reply
             try:
-                return contracts.read_reply(reply, node, generation.prompt.strict)
+                result = (
+                    reply if schema is None else contracts.read_reply(reply, node, generation.prompt.strict)
+                )
             except contracts.BrokenContract as broken:
                 generation.errors.append(str(broken))
+                for observer in self.observers:
+                    observer.replied(generation, reply, broken)
                 if (made := len(generation.errors)) >= generation.options["attempts"]:
                     place = generation.scope.frame.place(broken.node or node)
                     after = f" (after {made} attempts)" if made > 1 else ""
-                    raise PlacedFailure(f"{place}: {broken.problem}{after}") from None
+                    raise PlacedFailure(f"{place}: {broken.for_people}{after}") from None
                 user = self._user_text(
                     generation.items, prompts.repaired(generation.instruction, broken), schema
                 )
                 generation.prompt = replace(generation.prompt, user=user)
+            else:
+                for observer in self.observers:
+                    observer.replied(generation, reply, None)
+                return result

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from ctxopt.core.calls import Prompt
 from ctxopt.core.jsontext import Json
+from ctxopt.runtime.contracts import BrokenContract
 from ctxopt.runtime.prompts import Item
 from ctxopt.runtime.scopes import Declaration, Scope
 from ctxopt_parser.agentscript import tree
@@ -29,11 +30,12 @@ class Generation:
 
 @dataclass(frozen=True, slots=True)
 class Iteration:
-    """One finished iteration of a `parallel for`."""
+    """One iteration of a `parallel for` that has ended."""
 
     scope: Scope
     input: Json
     result: Json
+    error: Exception | None = None
 
 
 class Observer:
@@ -43,6 +45,9 @@ class Observer:
         """A call begins. `scope` is its outermost one, and `scope.frame` says who called."""
 
     def returned(self, scope: Scope, arguments: list[Json], result: Json) -> None: ...
+
+    def aborted(self, scope: Scope, arguments: list[Json], error: Exception) -> None:
+        """A call ends in an error, in place of `returned`."""
 
     def declared(self, use: Declaration) -> None: ...
 
@@ -54,6 +59,11 @@ class Observer:
     def joined(self, scope: Scope, node: tree.ParallelFor, done: list[Iteration], seconds: float) -> None:
         """Every iteration of a `parallel for` has succeeded."""
 
+    def join_failed(
+        self, scope: Scope, node: tree.ParallelFor, ended: dict[int, Iteration], seconds: float
+    ) -> None:
+        """In place of `joined`. `ended` has those that were begun, by index."""
+
     def fetched(
         self, scope: Scope, node: tree.Expr, source: tree.Import, method: str, args: list[Json], result: Json
     ) -> None:
@@ -64,6 +74,12 @@ class Observer:
 
     def asking(self, generation: Generation) -> None:
         """Any attempt is about to be sent."""
+
+    def replied(self, generation: Generation, reply: str, broken: BrokenContract | None) -> None:
+        """The model has answered an attempt."""
+
+    def gave_up(self, generation: Generation, error: Exception) -> None:
+        """A `generate` ends in an error, in place of `generated`."""
 
     def marked(self, generation: Generation, result: Json) -> Json:
         """The value that the program gets. It must equal `result`, but may be a copy that can be followed."""

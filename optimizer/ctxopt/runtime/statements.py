@@ -152,17 +152,19 @@ class Statements(Expressions):
         started = time.monotonic()
         waiting = enumerate(items)
         done: dict[int, Iteration] = {}
-        failures: dict[int, str] = {}
 
         async def worker() -> None:
             for index, item in waiting:
                 if self.stopped:
                     return
+                inner = scope.child({node.variable: item})
+                inner.events = []
                 try:
-                    done[index] = await self._iteration(node, scope, item)
+                    done[index] = Iteration(inner, item, await self._iteration(node, inner))
                 except AgentFailure as failure:
-                    failures[index] = str(failure)
+                    done[index] = Iteration(inner, item, None, failure.with_traceback(None))
                 except Exception as error:
+                    done[index] = Iteration(inner, item, None, error)
                     # Requests in flight are paid for, so they finish; `stopped` forbids new ones.
                     if isinstance(self.stopped, AgentFailure | OutsideError | None):
                         self.stopped = error
@@ -170,6 +172,9 @@ class Statements(Expressions):
         workers = min(self.concurrency, len(items))
         self.limits.spend(CALL_STEPS * workers)
         await self.turns.together(worker, workers)
+        failures = {index: one.error for index, one in done.items() if one.error}
+        for observer in self.observers if failures or self.stopped else ():
+            observer.join_failed(scope, node, done, time.monotonic() - started)
         if self.stopped:
             raise self.stopped
         if failures:
@@ -180,14 +185,12 @@ class Statements(Expressions):
             observer.joined(scope, node, iterations, time.monotonic() - started)
         return [iteration.result for iteration in iterations]
 
-    async def _iteration(self, node: tree.ParallelFor, scope: Scope, item: Json) -> Iteration:
-        inner = scope.child({node.variable: item})
-        inner.events = []
+    async def _iteration(self, node: tree.ParallelFor, scope: Scope) -> Json:
         try:
             self.limits.spend(CALL_STEPS // 4)
-            returned = await self.body(node.body, inner)
+            returned = await self.body(node.body, scope)
         except FAILURES as error:
             raise self._placed(error, node, scope) from None
         if not returned:
             raise AgentFailure("The body gave no value. End it with an expression.")
-        return Iteration(inner, item, returned[0])
+        return returned[0]

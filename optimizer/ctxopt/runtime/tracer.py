@@ -1,8 +1,12 @@
-"""The trace of a run, in the reference runtime's form."""
+"""The trace of a run, in the reference runtime's form. That has no trace of a run that fails."""
+
+from contextlib import suppress
 
 from ctxopt.core.jsontext import Json, render
 from ctxopt.core.selection import Selection
 from ctxopt.runtime import values
+from ctxopt.runtime.contracts import BrokenContract
+from ctxopt.runtime.expressions import FAILURES
 from ctxopt.runtime.limits import Limits
 from ctxopt.runtime.observer import Generation, Iteration, Observer
 from ctxopt.runtime.prompts import Item
@@ -13,22 +17,30 @@ from ctxopt_parser.agentscript.printing import source_text
 
 
 class Tracer(Observer):
-    def __init__(self, selection: Selection, concurrency: int) -> None:
-        self.events: list[Json] = []
+    def __init__(self, events: list[Json], selection: Selection, concurrency: int) -> None:
+        self.events = events
         self._selection = selection
         self._concurrency = concurrency
         self._limits = Limits()  # its own, so that tracing takes nothing from the program's
         self._contexts: dict[Generation, Json] = {}
+        self._attempts: dict[Generation, list[Json]] = {}
 
     def entered(self, scope: Scope, arguments: list[Json]) -> None:
         if not scope.frame.as_agent:
             scope.events = scope.frame.caller.events if scope.frame.caller else self.events
 
     def returned(self, scope: Scope, arguments: list[Json], result: Json) -> None:
+        self._left(scope, {"args": arguments, "result": result})
+
+    def aborted(self, scope: Scope, arguments: list[Json], error: Exception) -> None:
+        with suppress(*FAILURES):  # a trace that is too large must not hide why the run ended
+            self._left(scope, {"args": arguments, "error": str(error)})
+
+    def _left(self, scope: Scope, ending: Json) -> None:
         frame = scope.frame
         if frame.as_agent and frame.caller:
             data = {"agent": frame.agent.name, "function": frame.function.name}
-            self._record(frame.caller, "agent", data | {"args": arguments, "result": result})
+            self._record(frame.caller, "agent", data | ending)
             frame.caller.events[-1]["data"]["trace"] = scope.events
 
     def declared(self, use: Declaration) -> None:
@@ -52,6 +64,17 @@ class Tracer(Observer):
         self._record(scope, "for", data)
 
     def joined(self, scope: Scope, node: tree.ParallelFor, done: list[Iteration], seconds: float) -> None:
+        self._parallel(scope, node, dict(enumerate(done)), seconds, ok=True)
+
+    def join_failed(
+        self, scope: Scope, node: tree.ParallelFor, ended: dict[int, Iteration], seconds: float
+    ) -> None:
+        with suppress(*FAILURES):
+            self._parallel(scope, node, dict(sorted(ended.items())), seconds, ok=False)
+
+    def _parallel(
+        self, scope: Scope, node: tree.ParallelFor, done: dict[int, Iteration], seconds: float, *, ok: bool
+    ) -> None:
         data = {
             "item": node.variable,
             "source": source_text(node.items),
@@ -59,14 +82,16 @@ class Tracer(Observer):
             "items": len(done),
             "concurrency": self._concurrency,
             "duration_ms": round(seconds * 1000),
-            "ok": True,
+            "ok": ok,
+            **({} if ok else {"failed_indices": [index for index, one in done.items() if one.error]}),
             "iterations": [
-                {"index": index, "input": one.input, "ok": True, "result": one.result}
-                for index, one in enumerate(done)
+                {"index": index, "input": one.input, "ok": not one.error}
+                | ({"error": str(one.error)} if one.error else {"result": one.result})
+                for index, one in done.items()
             ],
         }
         self._record(scope, "parallel_for", data)
-        for recorded, one in zip(scope.events[-1]["data"]["iterations"], done, strict=True):
+        for recorded, one in zip(scope.events[-1]["data"]["iterations"], done.values(), strict=True):
             recorded["trace"] = one.scope.events
 
     def fetched(
@@ -90,14 +115,30 @@ class Tracer(Observer):
         if generation not in self._contexts:
             items = [self._item(index, item) for index, item in enumerate(generation.items)]
             self._contexts[generation] = values.copy(items, self._limits)
+        attempt = {"prompt": generation.prompt.user, "reply": None, "error": None, "field": None}
+        self._attempts.setdefault(generation, []).append(attempt)
+
+    def replied(self, generation: Generation, reply: str, broken: BrokenContract | None) -> None:
+        self._attempts[generation][-1] |= {"reply": reply}
+        if broken:
+            self._attempts[generation][-1] |= {"error": str(broken), "field": broken.field}
 
     def generated(self, generation: Generation, result: Json) -> None:
+        self._generate(generation, result, None)
+
+    def gave_up(self, generation: Generation, error: Exception) -> None:
+        if generation in self._attempts:  # else nothing was sent
+            with suppress(*FAILURES):
+                self._generate(generation, None, str(error))
+
+    def _generate(self, generation: Generation, result: Json, error: str | None) -> None:
+        attempts = self._attempts.pop(generation)
         scope, prompt = generation.scope, generation.prompt
         max_output = _budget(generation.node.max_output)
         data = {
             "instruction": generation.instruction,
             "config": {"max_output": max_output} | generation.options,
-            "attempts": len(generation.errors) + 1,
+            "attempts": len(attempts),
             "context": {
                 "agent_name": scope.frame.agent.name,
                 "model": {"name": prompt.model_name, "uri": prompt.model},
@@ -108,12 +149,14 @@ class Tracer(Observer):
                 "max_output": max_output,
                 "final_user_message": prompt.user,
             },
-            "validation": None if prompt.schema is None else {"ok": True, "strict": prompt.strict},
+            "validation": None if prompt.schema is None else {"ok": not error, "strict": prompt.strict},
             "result": result,
-            "ok": True,
-            "error": None,
+            "ok": not error,
+            "error": error,
             "errors": generation.errors,
         }
+        if error or generation.errors:
+            data["attempt_log"] = attempts
         self._record(scope, "generate", data)
 
     def _item(self, index: int, item: Item) -> Json:

@@ -1,6 +1,6 @@
 """A search's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ctxopt.core.errors import InputError
@@ -19,6 +19,9 @@ class SearchOptions:
     repeats: int = 1
     max_tokens: int | None = None  # mean prompt tokens a case
     keep_going: bool = False  # although nothing passes
+    only: Sequence[str] = ()  # the sites to search; none stands for all. These three name sites as users do
+    pins: Mapping[str, str] = field(default_factory=dict)
+    baseline: Mapping[str, str] = field(default_factory=dict)  # picks that stand in for the source's
     runs_front: bool = True  # the cheaper selections that a result would list
     deleted: Mapping[str, int] = field(
         default_factory=dict

@@ -128,6 +128,7 @@ class Progress:
 class SearchRecord(ChangeRecord):
     kind = "search"
     result: SearchResult
+    held: dict[str, str] = field(default_factory=dict)  # by --only or --pin: site id to pick
 
     @property
     def stopped_reason(self) -> str:

@@ -108,7 +108,7 @@ class Search:
             return replace(result, notes=(*notes, *result.notes))
         saved = 1 - float(np.divide(*fit.ranking.cost(np.array([decision.pick, judged.pick]))))
         why = judged.savings or planning.savings_outlook(loop)
-        reason = f"They would save about {saved * 100:.0f} % of the cost. {why}"
+        reason = f"They would save about {saved * 100:z.0f} % of the cost. {why}"
         return replace(result, suggestions=suggestions, suggestions_reason=reason)
 
     def reuse_note(self, session: Session, result: SearchResult, earlier: int = 0) -> list[str]:

@@ -1,11 +1,13 @@
 """Finds which of many candidates the search's cases need, by a trim, and so which to switch together."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ctxopt.core.case import Case
 from ctxopt.core.jsontext import render
-from ctxopt.core.selection import baseline, short_name
+from ctxopt.core.selection import baseline
+from ctxopt.core.site_names import short_names
 from ctxopt.core.variant import Variant
 from ctxopt.core.wording import count
 from ctxopt.subsets.switches import Switch
@@ -97,10 +99,11 @@ class Needs(Problem):
         for site in self.sites:
             needed = self.needed(found)[site.id]
             named = ", ".join(f"{name} (case {cases[0]})" for name, cases in [*needed.items()][:_MOST_NAMED])
+            name = shlex.quote(short_names(every)[site.id])
             more = ", and others" * (len(needed) > _MOST_NAMED)
             untested = sum(_id(site, c.name) in found.untested for c in site.candidates)
             yield (
-                f"Of {count(len(site.candidates), 'candidate')} at {short_name(site, every)}, the search's "
+                f"Of {count(len(site.candidates), 'candidate')} at {name}, the search's "
                 f"cases showed a need for {f'{len(needed):,}: {named}{more}' if needed else 'none'}."
                 + " The cap ended that search, so others may be needed too." * is_capped
                 + f" Too few cases went well to test {untested:,}, which stay as they are." * bool(untested)

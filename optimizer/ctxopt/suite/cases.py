@@ -246,7 +246,9 @@ class CaseBuilder:
         )
         answer = next((case[key] for key in ("expected", *ANSWERS) if case.get(key) is not None), None)
         facts = case.texts("facts") if "facts" in case else _default_facts(case, answer, checks)
-        return Case("", given, checks, expected=plain(answer), facts=facts, place=case.place())
+        return Case(
+            "", given, checks, plain(answer), facts=facts, place=case.place(), has_own_facts="facts" in case
+        )
 
     def _test(self, record: Record, case: Record, given: Json, defaults: Record | None) -> dict[str, Json]:
         """What promptfoo's `context["test"]` has, and a case has not."""

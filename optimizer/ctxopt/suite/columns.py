@@ -225,7 +225,9 @@ def _from_cell(meaning: str, row: Record, name: str) -> Json:
     is_json = re.match(r'\[\s*["{\]]|\{\s*"', text) is not None
     # An input or an answer may be code, such as [1, 2].
     printed = r"\[\s*\{" if meaning == "input" else r"\[\s*(['n]|array)" if meaning in ANSWERS else ""
-    is_json |= looks_printed(text) and re.match(printed, text) is not None
+    # A cell that only begins and ends with brackets, such as `[1] Returns take 30 days [policy]`, is text.
+    is_list = not re.match(r"\[[^]\['\"]*\]\s*\S", text)
+    is_json |= is_list and looks_printed(text) and re.match(printed, text) is not None
     if is_json and meaning in ("tags", "facts", "tools", "assert", "choices", "vars", "input", *ANSWERS):
         try:
             return cell_json(row, name)

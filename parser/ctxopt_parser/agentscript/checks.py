@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ctxopt_parser.agentscript import markers, tree
 from ctxopt_parser.agentscript.bodies import BodyChecker, repeated
+from ctxopt_parser.agentscript.flow import Flow, Origin
 from ctxopt_parser.agentscript.program import Program
 from ctxopt_parser.agentscript.scope import Scope
 from ctxopt_parser.agentscript.source import Source
@@ -54,6 +55,23 @@ def generates_without_context(program: Program, selection: Mapping[str, str]) ->
                 yield from scan(agent, tree.children(node), labels)
 
     return [finding for agent in program.agents for finding in scan(agent, tree.children(agent), ())]
+
+
+def unseen_input(program: Program) -> list[Finding]:
+    """A warning if every prompt is the same whatever the input."""
+    flow, agent = Flow(program), program.main_agent()
+    if not (agent and flow.entry and flow.entry.parameters and flow.prompts):
+        return []
+    given = flow.entry.parameters[0]
+    values = (value for prompt in flow.prompts.values() for value in prompt.values)
+    if given.contract == () or flow.origin(values) >= Origin.DERIVED:
+        return []
+    example = given.name + (f".{given.contract[0].name}" if given.contract else "")
+    message = (
+        f"No `generate` can see `{given.name}`, or anything made from it. A variable reaches the model only "
+        f"through `use` or the instruction: add `use {example}` above the call."
+    )
+    return [program.source(agent.path).finding(given.span, message, "UNSEEN_INPUT", warning=True)]
 
 
 def _imports(program: Program) -> Iterator[Finding]:

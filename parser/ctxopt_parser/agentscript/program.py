@@ -97,10 +97,15 @@ def load(entry: Path, root: Path, read: Callable[[Path], str]) -> Program:
     )
 
 
+def scope_name(agent: tree.Agent, function: tree.Function | None) -> str:
+    """As a site's id has it."""
+    names = [agent.name, *([function.name] if function else [])]
+    return ".".join("main" if name in (tree.MAIN_AGENT, tree.MAIN_FUNC) else name for name in names)
+
+
 def _sites(agent: tree.Agent) -> Iterable[tuple[str, tree.OneOf]]:
-    name = "main" if agent.name == tree.MAIN_AGENT else agent.name
-    scopes: list[tuple[str, tree.Block]] = [(name, agent.header)]
-    scopes += [(f"{name}.{'main' if f.name == tree.MAIN_FUNC else f.name}", f.body) for f in agent.functions]
+    scopes: list[tuple[str, tree.Block]] = [(scope_name(agent, None), agent.header)]
+    scopes += [(scope_name(agent, function), function.body) for function in agent.functions]
     return ((scope, n) for scope, body in scopes for n in tree.walk(*body) if isinstance(n, tree.OneOf))
 
 

@@ -19,13 +19,17 @@ class Edit(NamedTuple):
     text: str = ""
 
 
-def rewrite(source: Source, file: tree.File, edits: Iterable[Edit], intent: Intent) -> str:
-    """The text with the edits made. Raises RewriteBug unless its tree is `file` with the intended changes."""
+def spliced(text: str, edits: Iterable[Edit]) -> str:
     pieces, done = [], 0
     for edit in sorted(edits):
-        pieces += [source.text[done : edit.start], edit.text]
+        pieces += [text[done : edit.start], edit.text]
         done = edit.end
-    text = "".join([*pieces, source.text[done:]])
+    return "".join([*pieces, text[done:]])
+
+
+def rewrite(source: Source, file: tree.File, edits: Iterable[Edit], intent: Intent) -> str:
+    """The text with the edits made. Raises RewriteBug unless its tree is `file` with the intended changes."""
+    text = spliced(source.text, edits)
     try:
         result, _ = parse(Source(source.path, text))
     except OverLimit as error:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ _SWALLOWED = ("selected", "max", "and", "or")  # as a name, by the candidate abo
 class PlainUse:
     node: tree.Use
     agent: tree.Agent
+    function: tree.Function | None  # None: above the functions
     source: Source
     position: int  # among the items of a prompt, which is what the model sees in place of a missing label
     seen: bool  # whether a `generate` stands where it could see it
@@ -29,6 +30,11 @@ class PlainUse:
     @property
     def label(self) -> str:
         return self.node.label.text if self.node.label else str(self.position)
+
+    @property
+    def present(self) -> str:
+        """The name that its present form gets as a candidate."""
+        return f"max_{_spelt(int(self.node.budget.size))}" if self.node.budget else "whole"
 
     def part(self, field: str | None) -> tuple[tree.Expr, str] | None:
         """The value, or one of its fields, as a tree and as code. None if no candidate can say that."""
@@ -48,30 +54,40 @@ class Form(NamedTuple):
 
     field: str | None = None  # None: the value itself
     limit: int | None = None  # characters
+    first: int | None = None  # only so many items, which a line above the site takes from the list
+
+
+EMPTY = Form("")  # `none: empty`
 
 
 def plain_uses(program: Program) -> list[PlainUse]:
     found = []
     for agent in program.agents:
-        places = list(_places(agent.header, 0, _asks(agent)))
-        shown = sum(map(_is_item, agent.header))
+        source, shown = program.source(agent.path), sum(map(_is_item, agent.header))
+        for node, position, seen in _places(agent.header, 0, _asks(agent)):
+            found.append(PlainUse(node, agent, None, source, position, seen))
         for function in agent.functions:
-            places += _places(function.body, shown)
-        source = program.source(agent.path)
-        found += [PlainUse(node, agent, source, position, seen) for node, position, seen in places]
+            for node, position, seen in _places(function.body, shown):
+                found.append(PlainUse(node, agent, function, source, position, seen))
     return found
 
 
 def open_sites(program: Program, forms: Mapping[PlainUse, Sequence[Form]]) -> dict[Path, str]:
-    """The new text of each file that changes. A site gets its present form, those given, and `empty`."""
+    """The new text of each file that changes. A site gets its present form, then those given."""
     edits: dict[Path, list[Edit]] = defaultdict(list)
     intent = {}
     indents = {path: _INDENT.search(text) for path, text in program.sources.items()}
+    taken = {word for text in program.sources.values() for word in _WORD.findall(text)}
+    item = _unused("item", {line.name for line in program.imports} | {a.name for a in program.agents})
     for use, others in forms.items():
-        site, lines = _site(use, others)
-        indent = indents[use.source.path]
-        edits[use.source.path] += _edits(use, site.pick.name, lines, indent[0] if indent else "    ")
-        intent[id(use.node)] = [site]
+        site, lines, loops = _site(use, others, taken, item)
+        indent, start = indents[use.source.path], use.node.span.start
+        above = "".join(code + use.source.newline_at(start) for _, code in loops)
+        edits[use.source.path] += [
+            Edit(start, start, above),
+            *_edits(use, lines, indent[0] if indent else "    "),
+        ]
+        intent[id(use.node)] = [*(loop for loop, _ in loops), site]
     return {path: rewrite(program.source(path), program.files[path], edits[path], intent) for path in edits}
 
 
@@ -106,25 +122,41 @@ def _is_item(node: tree.Statement) -> bool:
     return isinstance(node, tree.Use) or (isinstance(node, tree.OneOf) and node.pick.value is not None)
 
 
-def _site(use: PlainUse, others: Sequence[Form]) -> tuple[tree.OneOf, list[str]]:
-    """The site's tree, and the code of each candidate but the first."""
+def _site(
+    use: PlainUse, others: Sequence[Form], taken: set[str], item: str
+) -> tuple[tree.OneOf, list[str], list[tuple[tree.Assign, str]]]:
+    """The site's tree, the code of each candidate but the first, and the lines that go above it."""
     node, span = use.node, use.node.span
-    present = f"max_{_spelt(int(node.budget.size))}" if node.budget else "whole"
-    variants = {present: tree.Variant(span, present, node.value, node.budget, span)}
-    lines = []
-    for field, limit in others:
+    variants = {use.present: tree.Variant(span, use.present, node.value, node.budget, span)}
+    lines, loops = [], []
+    for field, limit, first in others:
+        if field == EMPTY.field:
+            variants["none"] = tree.Variant(span, "none", None, None, None)
+            lines.append("none: empty")
+            continue
         part = use.part(field)
         assert part is not None
-        name = field or (f"max_{_spelt(limit)}" if limit else "whole")
-        while name in (*variants, *_SWALLOWED, "none"):
-            name += "_"
-        budget = None
+        (value, code), name = part, field or (f"max_{_spelt(limit)}" if limit else "whole")
+        if first:
+            # An index would fail on a shorter list, and a `use` cannot hold a loop.
+            name = f"first_{first}"
+            taken.add(variable := _unused(f"{_WORD.findall(code)[-1]}_{name}", taken))
+            loop = tree.ParallelFor(span, item, value, first, (tree.Evaluate(span, tree.Name(span, item)),))
+            line = f"{variable} = parallel for {item} in {code} max {first} {{ {item} }}"
+            value, code = tree.Name(span, variable), variable
+            loops.append((tree.Assign(span, value, "=", loop), line))
+        name, budget = _unused(name, (*variants, *_SWALLOWED, "none")), None
         if limit:
             budget = tree.Budget(span, limit, "") if limit % 1000 else tree.Budget(span, limit // 1000, "k")
-        variants[name] = tree.Variant(span, name, part[0], budget, None)
-        lines.append(f"{name}: {part[1]}" + (f" max {_spelt(limit)}" if limit else ""))
-    candidates = (*variants.values(), tree.Variant(span, "none", None, None, None))
-    return tree.OneOf(span, candidates, tree.Label(span, use.label), present), [*lines, "none: empty"]
+        variants[name] = tree.Variant(span, name, value, budget, None)
+        lines.append(f"{name}: {code}" + (f" max {_spelt(limit)}" if limit else ""))
+    return tree.OneOf(span, tuple(variants.values()), tree.Label(span, use.label), use.present), lines, loops
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _spelt(limit: int) -> str:
@@ -132,7 +164,7 @@ def _spelt(limit: int) -> str:
     return str(limit) if limit % 1000 or not limit else f"{limit // 1000}k"
 
 
-def _edits(use: PlainUse, present: str, lines: Sequence[str], indent: str) -> list[Edit]:
+def _edits(use: PlainUse, lines: Sequence[str], indent: str) -> list[Edit]:
     node, source = use.node, use.source
     newline = source.newline_at(node.span.start)
     inner = newline + indent
@@ -143,4 +175,4 @@ def _edits(use: PlainUse, present: str, lines: Sequence[str], indent: str) -> li
         after = source.text[end : source.line_end(end)].strip()
         if after and not after.startswith(("}", "//")):
             closing += newline  # nothing else may follow a label
-    return [Edit(start, start, f" one of {{{inner}{present}:"), Edit(end, end, closing)]
+    return [Edit(start, start, f" one of {{{inner}{use.present}:"), Edit(end, end, closing)]

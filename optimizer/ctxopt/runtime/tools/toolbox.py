@@ -93,11 +93,6 @@ class _Run:
         with self._reporting(call):
             if stand_in := self._stand_in(call):
                 return plain(stand_in.result)
-            if call.scheme == "host":
-                raise InputError(
-                    f"{call}: {uri} exists only inside the program that embeds AgentScript. In ctxopt.yaml, "
-                    f"name that program under `runner:`, or stand in for it:\n  tools: {{{call}: RESULT}}"
-                )
             return mock_tool(call) if self._toolbox.mode == "mock" else await self._make(call)
 
     async def read_export(self, name: str, uri: str, export: str) -> Json:
@@ -134,6 +129,12 @@ class _Run:
                 return await outside.http(call, offline=offline)
             case "mcp":
                 return await outside.mcp(call, offline=offline)
+            case "host":
+                raise InputError(
+                    f"{call}: {call.uri} exists only inside the program that embeds AgentScript. In "
+                    "ctxopt.yaml, name that program under `runner:`, or stand in for it:\n"
+                    f"  tools: {{{call}: RESULT}}"
+                )
             case "npm" | "node":
                 return (
                     None if self._skips_javascript(call) else await outside.javascript(call, offline=offline)

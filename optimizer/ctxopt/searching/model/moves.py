@@ -58,7 +58,7 @@ def gains(ranking: Ranking, pick: Choice) -> Choice:
 
 def _threshold(ranking: Ranking) -> float:
     """Bonferroni's, for the sites past the first few: of many idle sites, some always look helpful."""
-    tests = max(1, len(ranking.space.sizes) - FEW_SITES + 1)
+    tests = max(1, sum(size > 1 for size in ranking.space.sizes) - FEW_SITES + 1)
     return NormalDist().inv_cdf(1 - 0.5 / tests)
 
 

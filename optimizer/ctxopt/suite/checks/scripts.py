@@ -102,7 +102,7 @@ async def grade(got: Json, check: Check, case: Case, outcome: Outcome, turns: Se
     def call() -> None:
         try:
             future.set_result(scorer_argument.graded(attempt, copy.deepcopy(got), whole, can_parse=can_parse))
-        except OutsideError as error:
+        except Exception as error:  # or the case would wait out its time limit
             future.set_exception(error)
 
     # A daemon thread: a scorer that hangs must hold up neither the other cases nor the exit.

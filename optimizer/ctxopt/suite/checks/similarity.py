@@ -24,7 +24,7 @@ async def grade(text: str, check: Check, embed: Embed) -> Grade:
         distance = min(math.dist(own, other) for other in others)
         return Grade(1 / (1 + distance), distance <= threshold + 1e-9, f"the distance is {distance:.2f}")
     best = max(_product(own, other, is_cosine=check.config["metric"] == "cosine") for other in others)
-    return Grade(min(1.0, max(0.0, best)), best >= threshold - 1e-9, f"the similarity is {best:.2f}")
+    return Grade(min(1.0, max(0.0, best)), best >= threshold - 1e-9, f"the similarity is {best:z.2f}")
 
 
 async def vectors(check: Check, texts: Sequence[str], embed: Embed) -> list[list[float]]:

@@ -1,0 +1,80 @@
+"""A report's first screen, in words that need no knowledge of ctxopt."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ctxopt.core.wording import count
+from ctxopt.experiment.measures import PROVEN, Verdict
+from ctxopt.experiment.record import About, ChangeRecord
+from ctxopt.experiment.verdict import points
+from ctxopt.report import figures
+from ctxopt.report.cases import Column, Row
+from ctxopt.searching.result import SearchRecord
+
+# Records keep their notes as text. These are of another model, and of cases that have judged before.
+_CAVEAT = re.compile(r"^Measured on |\bconsulted\b")
+_OF_THE_SOURCE = re.compile(r"\S+:\d+: (?!with the pick)")  # a static check's warning
+
+
+def of_search(record: SearchRecord, rows: Sequence[Row]) -> str:
+    result = record.result
+    before, after = (
+        f"{side.score.mean * 100:.0f}" if side else "" for side in (result.baseline_side, result.best_side)
+    )
+    cases = count(len(result.judged), "test case")
+    if result.best == result.baseline:
+        score = f" It scores {before} out of 100 on {cases}." if before else ""
+        return f"Nothing that was tried beats the agent as it is, or does as well for less.{score}"
+    if not (before and after):
+        return "The change could not be tested: no case was scored both with it and without it."
+    meaning = {
+        "better": "That is more than chance explains.",
+        "cheaper": f"It costs less, and a loss of more than {points(result.margin)} is ruled out.",
+    }.get(result.verdict, "That does not establish that it is better, or as good for less.")
+    better, worse = sum(row.improved for row in rows), sum(row.status == "worse" for row in rows)
+    return (
+        f"With this change the agent scores {after} out of 100, and without it {before}. {meaning} "
+        f"Of {cases}, {better:,} got better and {worse:,} got worse."
+    )
+
+
+def cost(about: About, columns: Sequence[Column]) -> str:
+    """Of running the agent, and of measuring it."""
+    sides = [column.side for column in columns if column.side]
+    if not about.metered:
+        return "The cost is unknown."
+    unit, sentences = "call" if about.is_log else "run", []
+    if sides:
+        tokens = _before_and_after([figures.tokens(side.tokens) for side in sides], " tokens")
+        sentences.append(f"A {unit} takes {tokens}.")
+        if any(side.usd for side in sides):
+            price = _before_and_after([figures.per_thousand(side.usd) for side in sides], "")
+            sentences.append(f"1,000 {unit}s cost {price}.")
+        elif sides[-1].usd is None:
+            sentences.append("The model's price is unknown.")
+    spent = about.spending
+    if calls := spent.sent + spent.earlier_sent:
+        usd = 0 if spent.unpriced else spent.usd + spent.earlier_usd
+        sentences.append(f"Measuring took {count(calls, 'call')}{f' ({figures.dollars(usd)})' * bool(usd)}.")
+    return " ".join(sentences)
+
+
+def _before_and_after(amounts: Sequence[str], unit: str) -> str:
+    before, after = amounts[0], amounts[-1]
+    return after + unit + (", as before" * (len(amounts) > 1) if before == after else f", not {before}")
+
+
+def caveats(about: About, notes: Sequence[str], rows: Sequence[Row]) -> Iterator[str]:
+    """What changes the meaning of the figures, the weightiest first."""
+    yield from filter(_CAVEAT.search, (*about.notes, *notes))
+    yield from (warning for warning in about.warnings if not _OF_THE_SOURCE.match(warning))
+    if errors := sum(row.status == "error" for row in rows):
+        yield f"The scores leave out {count(errors, 'case')} that ended in an error."
+
+
+def of_writing(record: ChangeRecord, verdict: Verdict | None) -> Iterator[str]:
+    if record.written and (record.doubts or verdict not in (*PROVEN, None)):
+        yield "The change was written because of --accept. The evidence does not establish it."
+    yield from record.doubts
+    if record.refusal:
+        yield record.refusal
