@@ -52,9 +52,11 @@ async def ask(prompt: Prompt) -> Call:
     return REPLY
 
 
-def runner(body: str, **options: Any) -> Callable[[], Awaitable[object]]:
+def runner(body: str, *, trace: bool = False, **options: Any) -> Callable[[], Awaitable[object]]:
     loaded = program.load(Path("/a.as"), Path("/"), lambda _: f"{HEAD}{body}\n}} }}")
-    return lambda: run_program(loaded, INPUT, ask=ask, world=None, files={}, **options)
+    return lambda: run_program(
+        loaded, INPUT, ask=ask, world=None, files={}, trace=[] if trace else None, **options
+    )
 
 
 async def milliseconds(work: Callable[[], Awaitable[object]], runs: int = 300) -> float:

@@ -16,6 +16,7 @@ HEADROOM = 2  # production meets longer values than the cases have, and a budget
 FIRST_ITEMS = (3, 1, 10)  # the likeliest first
 _MOST_FIELDS = 3  # of an object that is no table
 _MOST_CUTS = 2  # of a value that is no list
+_MOST_KEPT = 0.8  # of a list's items
 _MOST_GROWTH = 4  # of a budget that clips
 # What tools and memory put around the content that was asked for.
 _BOOKKEEPING = frozenset(("ok", "status", "isError", "id", "created_at", "updated_at"))
@@ -103,7 +104,7 @@ def _first_items(
     """Counted by a loop where that is safe, and else by a budget that keeps about as many."""
     limit = _fitted(lists, present)
     shown = median_high(len(clip(items, limit)) for items in lists)
-    for count in (count for count in FIRST_ITEMS if count < shown):
+    for count in (count for count in FIRST_ITEMS if count <= _MOST_KEPT * shown):
         if can_loop(field):
             yield Form(field, limit, count)
         else:

@@ -151,7 +151,10 @@ class _Proposer:
         proposal.findings += _hollow(use.source, node, values)
         role = self._roles.get(id(node), Role.OPTIONAL)
         is_small = offer.size < _SMALL and not offer.larger
-        if is_small and self._flow.origin([Value(use.function, node.value)]) is Origin.INPUT:
+        origin = self._flow.origin([Value(use.function, node.value)])
+        if origin is Origin.FIXED and all(isinstance(value, str) for value in values):
+            offer = offer._replace(cuts=[])  # half of some rules is no candidate; `trim` finds the idle ones
+        if is_small and origin is Origin.INPUT:
             role = Role.TASK  # a name, a number or a language: part of what is asked, and nothing to save
         if role is Role.TASK and not self._by_name:
             offer = offer._replace(cuts=[])

@@ -38,6 +38,7 @@ def _kept(flow: Flow, prompt: Prompt, origins: dict[int, Origin]) -> Iterator[tu
         line
         for line, shown in varying
         if any(names_the_task(n, in_input=origins[id(line)] is Origin.INPUT) for n in _names(line, shown))
+        or any(map(names_the_task, flow.input_fields(Value(prompt.function, node) for node in shown)))
     ]
     if tasks or len(own_words) == 1:
         yield from ((line, Role.TASK) for line in tasks or own_words)

@@ -41,6 +41,7 @@ def run(
     from ctxopt.agents.loading import load_agent
     from ctxopt.cli import running
     from ctxopt.core.files import replace_files
+    from ctxopt.core.site_names import short_names
     from ctxopt.evaluating import single_input
     from ctxopt.report import figures
     from ctxopt.report.console import say_json, tell, tell_unwrapped, warn
@@ -65,7 +66,7 @@ def run(
     )
     warn(ran.warnings)
     if trace:
-        tell_unwrapped(describe_trace(ran.trace))
+        tell_unwrapped(describe_trace(ran.trace, short_names(snapshot.sites)))
     if not ran.failure:
         say_json(ran.result)
     if trace_file:

@@ -64,15 +64,10 @@ def show(found: Explanation, *, every: bool) -> None:
         say()
         names = short_names(found.sites)
         lines = [
-            (
-                shlex.quote(names[site]) if site else "-",
-                place or "",
-                _tally(findings),
-                _advice(found, findings),
-            )
+            (shlex.quote(names[site]) if site else place or "", _tally(findings), _advice(found, findings))
             for (site, place), findings in places.items()
         ]
-        terminal.table([("site", "line", "cases", "worth trying"), *lines])
+        terminal.table([("site or line", "cases", "worth trying"), *lines])
     say()
     if not every and any(len(cases) > _SHOWN for cases in groups.values()):
         terminal.sentence(f"Up to {_SHOWN} cases of each operation are shown. --all shows every one.")

@@ -10,6 +10,7 @@ from ctxopt.report.cases import Row, Status, needs, tool_lines, why
 from ctxopt.report.console import brief, safe
 from ctxopt.report.moves import Code, Evidence, Line
 from ctxopt.report.outline import Outline, Table
+from ctxopt.report.wrapping import words
 from ctxopt.trim.record import TrimRecord
 
 _T = TypeVar("_T")
@@ -36,7 +37,7 @@ def _blocks(report: Outline, most: int) -> Iterator[str]:
     yield f"## ctxopt {report.kind} of {_code(report.about.agent)}: {report.verdict.lower()}"
     yield _prose(report.lead)
     yield _bullets(report.changes, _line, most)
-    yield report.cost.replace("$", "\\$")  # two of them would enclose a formula
+    yield report.cost
     yield "\n>\n".join(f"> **Caveat:** {_prose(caveat)}" for caveat in report.caveats[: most + 5])
     if report.diff:
         yield f"### {_prose(report.changes_title)}"
@@ -66,11 +67,11 @@ def _blocks(report: Outline, most: int) -> Iterator[str]:
 
 
 def _evidence(own: Evidence) -> str:
-    words = [f"{_code(own.move)}: {_prose(own.sentence)}"]
+    parts = [f"{_code(own.move)}: {_prose(own.sentence)}"]
     for verb, ids in (("Won", own.wins), ("Lost", own.losses)):
         more = f" and {len(ids) - 3:,} more" * (len(ids) > 3)
-        words += [f"{verb} {', '.join(_code(brief(id, 60)) for id in ids[:3])}{more}."] * bool(ids)
-    return " ".join(words)
+        parts += [f"{verb} {', '.join(_code(brief(id, 60)) for id in ids[:3])}{more}."] * bool(ids)
+    return " ".join(parts)
 
 
 def _pieces(record: TrimRecord, most: int) -> Iterator[str]:
@@ -128,17 +129,17 @@ def _cells(row: Row) -> list[str]:
 
 def _answer(outcome: Outcome, score: float | None) -> str:
     """Of a conversation, the first turn that did not pass, or else the last."""
-    words = [figures.case_score(score)]
+    parts = [figures.case_score(score)]
     if score is not None and not outcome.failure:
         failed = [(n, turn) for n, turn in enumerate(outcome.turns, 1) if turn.checks and not turn.passed]
         if failed:
             number, outcome = failed[0]
-            words.append(f"turn {number}:")
-        words.append(_code(brief(outcome.result, 80)))
+            parts.append(f"turn {number}:")
+        parts.append(_code(brief(outcome.result, 80)))
     if calls := tool_lines(outcome):
-        words.append("called " + ", ".join(_code(brief(call, 60)) for call in calls[:_TOOL_CALLS]))
-        words += [f"and {len(calls) - _TOOL_CALLS:,} more"] * (len(calls) > _TOOL_CALLS)
-    return " ".join(words)
+        parts.append("called " + ", ".join(_code(brief(call, 60)) for call in calls[:_TOOL_CALLS]))
+        parts += [f"and {len(calls) - _TOOL_CALLS:,} more"] * (len(calls) > _TOOL_CALLS)
+    return " ".join(parts)
 
 
 def _table(cells: Table) -> str:
@@ -163,14 +164,15 @@ def _line(line: Line) -> str:
 
 def _prose(text: str) -> str:
     """A sentence that may quote a user or a model. Any word that could be markup is set as code."""
-    return " ".join(map(_word, brief(text, 1500).split()))
+    return " ".join(_word(word.strip()) for word in words(brief(text, 1500), 300))
 
 
 def _word(word: str) -> str:
     if _PLAIN_WORD.fullmatch(word):
         return word
     stem = word.rstrip(".,;:") or word
-    return _code(stem) + word[len(stem) :]
+    is_code = re.fullmatch("`[^`]+`", stem)
+    return _code(stem[1:-1] if is_code else stem) + word[len(stem) :]
 
 
 def _code(text: str) -> str:

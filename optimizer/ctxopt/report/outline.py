@@ -106,7 +106,7 @@ def _of_search(record: SearchRecord) -> Outline:
     result, about, columns = record.result, record.about, cases.columns(record)
     rows, notes = cases.rows(about.cases, columns), [*about.warnings, *about.notes, *result.notes]
     if advice := far_cheaper.advice(record):
-        notes.append(f"{advice[0]} {shlex.join(['ctxopt', *advice[1]])}")
+        notes.append(f"{advice[0]} `{shlex.join(['ctxopt', *advice[1]])}`")
     settle = result.cases_to_settle
     judged = count(len(result.judged), "case")
     seen = {

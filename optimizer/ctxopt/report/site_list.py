@@ -32,7 +32,7 @@ def sites_document(sites: Sequence[Site]) -> list[dict[str, Json]]:
 def show_sites(sites: Sequence[Site]) -> None:
     names = short_names(sites)
     for site in sites:
-        place = f"{shown(site.path)}:{site.line}, id {shlex.quote(site.id)}"
+        place = f"{shown(site.path)}:{site.line}"
         say_wrapped(f"{shlex.quote(names[site.id])}  ({place}){'  any subset' * site.is_subset}")
         width = max(len(candidate.name) for candidate in site.candidates)
         for candidate in site.candidates:

@@ -1,7 +1,7 @@
 """A report's first screen, in words that need no knowledge of ctxopt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ctxopt.core.wording import count
 from ctxopt.experiment.measures import PROVEN, Verdict
@@ -45,10 +45,10 @@ def cost(about: About, columns: Sequence[Column]) -> str:
         return "The cost is unknown."
     unit, sentences = "call" if about.is_log else "run", []
     if sides:
-        tokens = _before_and_after([figures.tokens(side.tokens) for side in sides], " tokens")
+        tokens = _before_and_after([side.tokens for side in sides], lambda n: f"{figures.tokens(n)} tokens")
         sentences.append(f"A {unit} takes {tokens}.")
         if any(side.usd for side in sides):
-            price = _before_and_after([figures.per_thousand(side.usd) for side in sides], "")
+            price = _before_and_after([side.usd for side in sides], figures.per_thousand)
             sentences.append(f"1,000 {unit}s cost {price}.")
         elif sides[-1].usd is None:
             sentences.append("The model's price is unknown.")
@@ -59,9 +59,13 @@ def cost(about: About, columns: Sequence[Column]) -> str:
     return " ".join(sentences)
 
 
-def _before_and_after(amounts: Sequence[str], unit: str) -> str:
+def _before_and_after(amounts: Sequence[float | None], write: Callable[[float | None], str]) -> str:
     before, after = amounts[0], amounts[-1]
-    return after + unit + (", as before" * (len(amounts) > 1) if before == after else f", not {before}")
+    if write(before) == write(after):
+        return write(after) + ", as before" * (len(amounts) > 1)
+    if before is None or after is None:
+        return f"{write(after)}, and before {write(before)}"
+    return f"{write(after)}, {'up' if after > before else 'down'} from {write(before)}"
 
 
 def caveats(about: About, notes: Sequence[str], rows: Sequence[Row]) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """What `ctxopt run --trace` prints: for each model call, what the model saw."""
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
 from itertools import count as numbers
 
 from ctxopt.core.jsontext import Json, number
@@ -14,9 +15,10 @@ _WIDTH = 80  # characters shown of a value; --trace-file has it whole
 _LINES = 30  # from each end of a prompt or a reply
 
 
-def describe_trace(trace: list[Json]) -> str:
+def describe_trace(trace: list[Json], names: Mapping[str, str]) -> str:
+    """`names` has the short name of each site."""
     calls = numbers(1)
-    lines = list(_events(trace, calls))
+    lines = list(_events(trace, names, calls))
     if next(calls) == 1:
         lines.append("The run made no model call.")
     else:
@@ -31,25 +33,28 @@ def _continuation(line: str) -> str:
     return start[0] + "  "
 
 
-def _events(trace: list[Json], calls: Iterator[int]) -> Iterator[str]:
+def _events(trace: list[Json], names: Mapping[str, str], calls: Iterator[int]) -> Iterator[str]:
     # Agents can nest 1,000 deep, which is too deep for recursion.
     stack: list[tuple[int, Json]] = [(0, event) for event in reversed(trace)]
     while stack:
         depth, event = stack.pop()
-        yield from ("  " * min(depth, 20) + line for line in _lines(event["kind"], event["data"], calls))
+        yield from (
+            "  " * min(depth, 20) + line for line in _lines(event["kind"], event["data"], names, calls)
+        )
         inner = event["data"].get("trace", [])
         if event["kind"] == "parallel_for":
             inner = [{"kind": "iteration", "data": one} for one in event["data"]["iterations"]]
         stack += [(depth + 1, one) for one in reversed(inner)]
 
 
-def _lines(kind: str, data: Json, calls: Iterator[int]) -> Iterator[str]:
+def _lines(kind: str, data: Json, names: Mapping[str, str], calls: Iterator[int]) -> Iterator[str]:
     match kind:
         case "generate":
             yield from _call(next(calls), data)
         case "use" if "variant" in data:
             left_out = ", which shows nothing" if data["variant"]["empty"] else ""
-            yield f"site {brief(data['label'])}: {data['variant']['picked']}{left_out}"
+            word = f"{names[data['variant']['site_id']]}={data['variant']['picked']}"
+            yield f"site {shlex.quote(word)}{left_out}"
         case "tool":
             arguments = ", ".join(brief(argument, 60) for argument in data["args"])
             yield f"tool {data['tool']}.{data['method']}({arguments}) -> {brief(data['result'], 60)}"
@@ -62,7 +67,7 @@ def _lines(kind: str, data: Json, calls: Iterator[int]) -> Iterator[str]:
             yield f"agent {data['agent']}.{data['function']}".removesuffix(".__main")
         case "parallel_for":
             yield f"parallel for {data['item']} in {brief(data['source'])}: {count(data['items'], 'item')}"
-        case "iteration":
+        case "iteration" if data["trace"] or not data["ok"]:
             yield f"item {data['index']}: {brief(data['input'], 60)}" + "  FAILED" * (not data["ok"])
 
 

@@ -115,6 +115,19 @@ class Flow:
             waiting += self._sources(value, fields, is_copy)
         return found
 
+    def input_fields(self, values: Iterable[Value]) -> set[str]:
+        """The names of the input's fields that they copy, or "" for all of it."""
+        found, seen = set(), set()
+        waiting: list[_Step] = [(value, (), True) for value in values]
+        while waiting:
+            value, fields, is_copy = waiting.pop()
+            if is_copy and (key := (id(value.node), fields)) not in seen:
+                seen.add(key)
+                if isinstance(value.node, tree.Name) and self.is_input(value.function, value.node.name):
+                    found.add(fields[-1] if fields else "")
+                waiting += self._sources(value, fields, is_copy)
+        return found
+
     def _sources(self, value: Value, fields: tuple[str, ...], is_copy: bool) -> Iterator[_Step]:
         function, node = value
         match node:
