@@ -2,7 +2,9 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
+from unittest.mock import patch
 
 from typer.testing import CliRunner
 
@@ -65,10 +67,19 @@ def open_shop(folder: Path, cases=60, agent=AGENT):
 
 def ctxopt(*words, code=0, stdin=None):
     """Run a command in this process, and check its exit code."""
-    result = CliRunner().invoke(app, list(map(str, words)), input=stdin, catch_exceptions=False)
+    words = list(map(str, words))
+    with patch("sys.argv", ["ctxopt", *words]):
+        result = CliRunner().invoke(app, words, input=stdin, catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 
 
 def ctxopt_json(*words, code=0):
     return json.loads(ctxopt(*words, "--json", code=code).stdout)
+
+
+def pasted(command, *more, code=0):
+    """Run a command that ctxopt printed, as a shell would read it."""
+    first, *words = shlex.split(command.replace("\\\n", ""), comments=True)
+    assert first == "ctxopt"
+    return ctxopt(*words, *more, code=code)

@@ -38,7 +38,7 @@ def _blocks(report: Outline, most: int) -> Iterator[str]:
     yield _prose(report.lead)
     yield _bullets(report.changes, _line, most)
     yield report.cost
-    yield "\n>\n".join(f"> **Caveat:** {_prose(caveat)}" for caveat in report.caveats[: most + 5])
+    yield "\n>\n".join(f"> Caveat: {_prose(caveat)}" for caveat in report.caveats[: most + 5])
     if report.diff:
         yield f"### {_prose(report.changes_title)}"
         yield _fence(report.diff, "diff", 200 * most)

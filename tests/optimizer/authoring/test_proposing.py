@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from support import newsroom
 from support.model_server import Fault
+from support.programs import agent
 from support.shop import ctxopt, ctxopt_json
 from support.worlds import web_server
 
@@ -45,8 +47,13 @@ def test_sizes_and_fields_are_learnt_without_a_call(server):
     project(TODOS)
     said = ctxopt("propose", "agent.as", *SUITE).stderr
     assert offered() == {
-        "todos": [("todos", "300"), ("todos", "920"), ("todos.matches", "300"), (None, None)],
-        "1": [("input.word", None), (None, None)],
+        "todos": [
+            ("todos", "300"),
+            ("todos", "1900"),
+            ("todos.matches", "300"),
+            ("matches_first_1", "300"),
+            (None, None),
+        ],
     }
     assert 'agent.as:6:1: warning: `max 300` leaves only {"ok":true} of `todos`' in said
     assert server.requests == []
@@ -90,10 +97,9 @@ def test_without_cases_budgets_are_guessed_but_never_for_a_tools_result():
     assert {label: [budget for _, budget in rest[:-1]] for label, rest in offered().items()} == {
         "found": ["2k", None],
         "alias": [None],
-        "matches": ["2k", "1k", "4k"],
-        "word": [None, "1k"],
-        "count": [None],
-        "notes": [None, "50", "110"],
+        "matches": ["2k", "2k", "2k"],
+        "word": [None],
+        "notes": [None],
     }
     assert "`found` is a tool's result" in said
 
@@ -101,7 +107,7 @@ def test_without_cases_budgets_are_guessed_but_never_for_a_tools_result():
 @pytest.mark.parametrize(("put", "value"), [("all.add(CALL)", "all[0]"), ("state.last = CALL", "state.last")])
 def test_no_budget_is_guessed_for_a_tools_result_that_was_put_in_another_value(put, value):
     put = put.replace("CALL", 'Grep.run({ path: ".", pattern: "x" })')
-    project(f"all = [] state = {{}} {put}\nuse {value} as found\n{ASK}")
+    project(f"use input.word\nall = [] state = {{}} {put}\nuse {value} as found\n{ASK}")
     ctxopt("propose", "agent.as")
     assert offered()["found"] == [(value, None), (None, None)]
 
@@ -109,14 +115,14 @@ def test_no_budget_is_guessed_for_a_tools_result_that_was_put_in_another_value(p
 @pytest.mark.parametrize(
     ("body", "budgets"),
     [
-        (TWO_STAGES, [None, "250", "500"]),
+        (TWO_STAGES, [None, "500"]),
         (
             f"""draft = "" done = false
             use draft as draft
             loop until done max 3 {{ reply = {ASK} draft += reply.text done = reply.done }}""",
-            [None, "250", "500"],
+            [None, "500"],
         ),
-        (f"reply = {ASK} if not reply.done {{ use reply.text as draft\n{ASK} }}", [None, "250", "500"]),
+        (f"reply = {ASK} if not reply.done {{ use reply.text as draft\n{ASK} }}", [None, "500"]),
         (
             f"""reply = {ASK} found = Grep.run({{ path: "notes.txt", pattern: reply.text }})
             use found.matches as draft\n{ASK}""",
@@ -139,7 +145,9 @@ def test_values_that_hang_on_replies_are_bought_once_on_a_few_cases(server, body
 
 
 def test_a_later_value_that_no_reply_touches_is_free(server):
-    project(f"{ASK}\nfor word in [input.word, 'x'] max 2 {{ use word as word\n{ASK} }}")
+    project(
+        f"{ASK}\nfor word in ['x' + input.word + '{'y' * 500}'] max 2 {{ use input.count\nuse word as word\n{ASK} }}"
+    )
     ctxopt("propose", "agent.as", *SUITE)
     assert (list(offered()), server.requests) == (["word"], [])
 
@@ -151,7 +159,7 @@ def test_a_cap_leaves_a_guess_and_an_outage_leaves_the_source(server):
     assert "--max-calls 0" in ctxopt("propose", "agent.as", *SUITE, code=3).stderr
     assert source.read_bytes() == before
     assert "guessed" in ctxopt("propose", "agent.as", *SUITE, "--max-calls", 0).stderr
-    assert offered()["draft"] == [("draft.text", None), ("draft.text", "1k"), (None, None)]
+    assert offered()["draft"] == [("draft.text", None), ("draft.text", "1k")]
 
 
 def test_outside_reads_are_made_but_none_with_a_made_up_reply():
@@ -186,7 +194,7 @@ def test_a_use_that_makes_no_site_is_left_with_the_reason(body, why):
 def test_imported_agents_get_sites_too_and_keep_their_bytes():
     project("B(input)", top='import agent B from "b.as"')
     helper = (
-        f'\ufeffagent B {{ model M role "r" description "d" main func(x) {{\nuse x.word as w\n{ASK} }} }}'
+        f'\ufeffagent B {{ model M role "r" description "d" main func(x) {{\nuse "a rule" as w\n{ASK} }} }}'
     )
     Path("b.as").write_bytes(helper.replace("\n", "\r\n").encode())
     ctxopt("propose", "agent.as", *SUITE)
@@ -201,4 +209,107 @@ def test_an_agent_that_cannot_be_measured_is_refused():
     assert "fails on every case" in ctxopt("propose", "agent.as", *SUITE, code=2).stderr
     assert Path("agent.as").read_bytes() == before
     Path("agent.py").write_text("def main(case): pass")
-    assert "one_of(" in ctxopt("propose", "agent.py:main", code=2).stderr
+    said = ctxopt("propose", "agent.py:main", code=2).stderr
+    assert all(way in said for way in ("ctxopt profile", "ctxopt trim", "one_of("))
+
+
+def names():
+    return {s["name"]: [c["name"] for c in s["candidates"]] for s in ctxopt_json("sites", newsroom.SUITE[0])}
+
+
+def test_seven_uses_give_few_candidates_and_none_for_the_question(server):
+    newsroom.open_newsroom(server, cases=4)
+    assert "5 sites with 144 selections" in ctxopt("propose", *newsroom.SUITE).stderr
+    assert names() == {
+        "Editor.draft": ["max_200", "max_740", "none"],
+        "Editor.house style": ["whole", "none"],
+        "source material": ["whole", "first_1", "first_3", "none"],
+        "Reporter.draft": ["max_300", "max_1800", "none"],
+        "Reporter.house style": ["whole", "none"],
+    }
+
+
+@pytest.mark.parametrize(("size", "shown"), [(0, 0), (2, 2), (12, 3)])
+def test_the_first_items_are_that_many_and_a_shorter_list_does_not_fail(server, size, shown):
+    newsroom.open_newsroom(server, cases=2)
+    ctxopt("propose", *newsroom.SUITE, "--only", "source material")
+    given = newsroom.case(0)["input"] | {"sources": [f"item {n} " * (n + 1) for n in range(size)]}
+    ctxopt("run", newsroom.SUITE[0], "--select", "source material=first_3", "--input", json.dumps(given))
+    assert server.requests[0].user.count('  "item') == shown
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "rows = Web.get({ url: '/' }).json\nuse rows as rows",
+        "rows = []\nuse rows as rows\nrows.add(input.word)",
+        "rows = none\nif input.count > 0 { rows = [1] }\nuse rows as rows",
+        "all = { rows: [] }\nall.rows = input.word\nuse all.rows as rows",
+    ],
+)
+def test_no_loop_is_written_over_what_may_be_no_list_or_may_still_grow(body):
+    source = project(f"use input.word\n{body}\n{ASK}", top='import tool Web from "http://127.0.0.1:1"')
+    ctxopt("propose", "agent.as")
+    assert "one of" in source.read_text() and "parallel" not in source.read_text()
+
+
+@pytest.mark.parametrize(
+    ("body", "droppable"),
+    [
+        ("use input.a as a", []),
+        ("use input as everything", []),
+        ("use input.a as a\nuse input.b as b", []),
+        ("use input.a as user_question\nuse input.b as b", ["b"]),
+        ("words = 'Q: ' + input.query\nuse words as a\nuse input.b as b", ["b"]),
+        ("found = T.read({ path: input.a })\nuse 'rule' as rule\nuse found.content as a", ["rule"]),
+    ],
+)
+def test_no_selection_leaves_the_model_without_its_task(body, droppable):
+    Path("agent.as").write_text(agent(f"{body}\n{ASK}", top='import tool T from "file://."'))
+    ctxopt("propose", "agent.as")
+    assert [label for label, forms in offered().items() if (None, None) in forms] == droppable
+
+
+def test_many_uses_keep_their_best_cuts_alone():
+    uses = "".join(f"use input.part{n} max {n + 1}k as part{n}\n" for n in range(7))
+    Path("agent.as").write_text(agent(f"use input.question\n{uses}{ASK}"))
+    ctxopt("propose", "agent.as")
+    assert [len(forms) for forms in offered().values()] == [2, 2, 2, 2, 3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("flags", "made"),
+    [
+        (["--only", "Editor.draft", "--only", "sources"], ["draft", "source material"]),
+        (
+            ["--pin", "Editor.draft=max_200", "--pin", "write.draft=max_300", "--pin", "sources=whole"],
+            ["Editor.house style", "Reporter.house style"],
+        ),
+    ],
+)
+def test_only_and_pin_name_a_use_as_they_would_its_site(server, flags, made):
+    newsroom.open_newsroom(server, cases=2)
+    ctxopt("propose", *newsroom.SUITE, *flags)
+    assert list(names()) == made
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--only", "draft"], "Name one of them: Editor.draft, Reporter.draft."),
+        (["--only", "sorce material"], "Did you mean 'source material'?"),
+        (["--pin", "Editor.draft=none"], "whose only form is 'max_200'"),
+        (["--pin", "Editor.draft=max_200", "--only", "Editor.draft"], "both --only and --pin"),
+    ],
+)
+def test_a_bad_limit_changes_nothing(server, flags, message):
+    newsroom.open_newsroom(server, cases=2)
+    assert message in ctxopt("propose", *newsroom.SUITE, *flags, code=2).stderr
+    assert (names(), server.requests) == ({}, [])
+
+
+def test_values_are_measured_under_a_pin_whose_marker_stays(server):
+    project(f'use one of {{ a: "plain"\nb: "pinned" }} as tone\n{TWO_STAGES}', cases=1)
+    ctxopt("propose", "agent.as", *SUITE, "--pin", "tone=b")
+    assert all("pinned" in request.user for request in server.requests) and server.requests
+    assert ctxopt_json("sites", "agent.as")[0]["pick"] == "a"

@@ -12,21 +12,22 @@ from support.shop import AGENT, TUNED, case, clerk, ctxopt, ctxopt_json, open_sh
 SEARCH = ("search", "agent.as", "--fixtures", "evals")
 
 
-def test_a_search_is_told_in_order_with_what_reproduces_it(shop, server, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["ctxopt", *SEARCH])
+def test_a_search_is_told_in_order_with_what_reproduces_it(shop, server):
     found = ctxopt_json(*SEARCH)
     bought = len(server.requests)
     text = ctxopt("report").stdout
     places = [
         text.index(part)
         for part in (
-            "- `evidence`: the model now sees `input.record max 2k`, where it saw nothing.",
-            "counts characters, not tokens",
-            "### Verdict: better",
+            "With this change the agent scores 100 out of 100",
+            "- `evidence`: the model now sees up to 2,000 characters of `input.record`, where it saw nothing",
+            "1,000 runs cost $",
+            "```diff",
             "| Cost of 1,000 runs | $",
             f"{found['comparison']['wins']} won, 0 lost",
+            "- `evidence=record`: In the test: +",
             "No case got worse.",
-            "```sh\nctxopt search agent.as --fixtures evals\n```",
+            "```sh\nctxopt search agent.as --fixtures evals --baseline evidence=none --diff\n```",
             "`openai://gpt-4o-mini`",
             f"before this change, hash `{found['source_hash']}`",
             found["suite_hash"],
@@ -52,7 +53,7 @@ def test_a_pick_that_is_unwritten_or_unproven_is_not_told_as_a_win(shop):
 def test_a_search_that_changes_nothing_has_one_column(shop):
     open_shop(shop, cases=12, agent=TUNED)
     ctxopt(*SEARCH)
-    assert "|  | Baseline |\n" in ctxopt("report").stdout
+    assert "|  | Result |\n" in ctxopt("report").stdout
     page = ctxopt("report", "--format", "html").stdout
     assert ">Unchanged</h1>" in page
     assert "got worse" not in page
@@ -65,7 +66,7 @@ def test_cases_that_got_worse_come_first_and_the_largest_loss_before_the_rest(sh
     Path("agent.as").write_text(AGENT)
     ctxopt(*EVAL, "--against", "HEAD")
     text = ctxopt("report").stdout
-    assert "the model now sees nothing, not `input.record max 2k`" in text
+    assert "the model now sees nothing here, in place of up to 2,000 characters of `input.record`" in text
     assert [line.split("`")[1] for line in text.splitlines() if line.startswith("| `")] == [
         "order-2",
         "order-1",

@@ -7,6 +7,7 @@ def test_sites_lists_each_candidate(shop):
     evidence, question = ctxopt_json("sites", "agent.as")
     assert evidence == {
         "id": EVIDENCE,
+        "name": "evidence",
         "label": "evidence",
         "file": "agent.as",
         "line": 13,
@@ -21,7 +22,9 @@ def test_sites_lists_each_candidate(shop):
     assert "  * none" in ctxopt("sites", "agent.as").stdout
 
 
-@pytest.mark.parametrize("site", ["evidence", EVIDENCE])
+@pytest.mark.parametrize(
+    "site", ["evidence", "Shop.evidence", "main.evidence", "Shop.main.evidence", EVIDENCE]
+)
 def test_select_moves_a_marker_by_label_or_id(shop, site):
     ctxopt("select", "agent.as", f"{site}=record")
     assert (shop / "agent.as").read_text() == TUNED
@@ -43,9 +46,11 @@ def test_a_bad_pick_changes_nothing(shop, picks, message):
     assert (shop / "agent.as").read_text() == AGENT
 
 
-def test_a_label_that_two_sites_share_is_refused_with_their_ids(shop):
+def test_a_label_that_two_sites_share_is_refused_with_names_that_work(shop):
     (shop / "agent.as").write_text(AGENT.replace("as question", "as evidence"))
-    assert "Shop.main[evidence#2]" in ctxopt("select", "agent.as", "evidence=record", code=2).stderr
+    assert "'evidence#1', 'evidence#2'" in ctxopt("select", "agent.as", "evidence=record", code=2).stderr
+    ctxopt("select", "agent.as", "evidence#1=record", "evidence#2=short")
+    assert [site["pick"] for site in ctxopt_json("sites", "agent.as")] == ["record", "short"]
 
 
 def test_select_writes_through_a_link(shop):
@@ -72,3 +77,9 @@ def test_check_reports_every_file_with_a_caret(shop):
 @pytest.mark.parametrize("command", ["check", "sites", "flatten"])
 def test_a_missing_file_is_bad_usage(shop, command):
     assert "gone.as does not exist" in ctxopt(command, "gone.as", code=2).stderr
+
+
+def test_check_warns_of_an_input_that_no_prompt_has(shop):
+    blind = AGENT.replace("input.question", '"?"').replace("input.note", "1").replace("input.record", "2")
+    (shop / "agent.as").write_text(blind)
+    assert "add `use input.question` above the call. [UNSEEN_INPUT]" in ctxopt("check").stderr

@@ -245,3 +245,31 @@ def test_one_failure_on_every_case_is_a_broken_set_up(small):
 def test_a_models_text_stays_text(small, server):
     server.script({"colour": "\x1b[2J[bold]"})
     assert "\x1b" not in ctxopt(*SUITE).stdout
+
+
+QUEUES = {"billing": "I paid twice", "repairs": "My chain broke", "sales": "Is it in stock"}
+
+
+@pytest.mark.parametrize("instruction", ["Which queue?", "Billing, repairs or sales?"])
+def test_a_label_is_not_guessed_at_and_probing_finds_the_candidate(small, server, instruction):
+    site = 'use one of { none: empty\nshort: "Be brief."\nrules: "Think of money, then parts." } as guide'
+    Path("agent.as").write_text(source(f'use input.ticket\n{site}\ngenerate({{ input: "{instruction}" }})'))
+    cases = [
+        {"input": {"ticket": f"{text} ({n})"}, "expected": q} for q, text in QUEUES.items() for n in "ab"
+    ]
+    Path("cases.json").write_text(json.dumps(cases))
+    server.answer = lambda request: next(
+        (queue for queue, text in QUEUES.items() if text in request.user and "money" in request.user), "other"
+    )
+    command = ("explain", "agent.as", "--fixtures", "cases.json")
+    assert ctxopt_json(*command)["operations"]["unknown"] == len(server.requests) == 6
+    screen = ctxopt(*command).stdout
+    assert "is a label" in screen and "To try 2 other candidates on it, add --probe." in screen
+    assert "guide=rules (6 cases)" in ctxopt(*command, "--probe").stdout
+    assert ctxopt_json(*command)["operations"]["select"] == 6
+
+
+def test_only_a_case_that_names_its_facts_can_show_that_nothing_held_them(one):
+    case = {"input": {"a": "What is 6 times 7?"}, "expected": "42"}
+    assert one(f"use input\n{ASK}", case)[0]["operation"] is None
+    assert one(f"use input\n{ASK}", case | {"facts": ["a times table"]})[0]["operation"] == "write"

@@ -50,7 +50,7 @@ def test_a_python_agent_is_explained_from_its_prompts_and_candidates(server, tmp
         ("compress", None),
         ("compress", None),
         ("isolate", None),
-        ("write", None),
+        (None, None),
         ("model", None),
         ("select", None),
     ]

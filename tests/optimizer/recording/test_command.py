@@ -73,7 +73,7 @@ def test_a_program_on_the_official_client_is_recorded_and_profiled(server, langu
     with recorder(*(node_agent() if language == "Node" else [sys.executable, "-c", PYTHON_AGENT])) as process:
         assert process.communicate(timeout=120) == (
             b"Go out.",
-            b"Recorded 2 calls. Next: ctxopt profile log.jsonl\n",
+            b"Recorded 2 calls. Next:\n  ctxopt profile log.jsonl\n",
         )
     assert [request.body.get("stream", False) for request in server.requests] == [language == "Node"] * 2
     assert KEY not in Path("log.jsonl").read_text()

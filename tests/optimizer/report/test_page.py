@@ -1,9 +1,4 @@
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -14,14 +9,9 @@ from ctxopt.report.charts import Axis
 from ctxopt.report.outline import outline
 from ctxopt.report.page import page
 from ctxopt.report.tags import by_tag
+from support.chromium import CHROMIUM, measure
 from support.reports import enlarged, latest, regress_with_markup, write_cases
 from support.shop import AGENT, case, ctxopt
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --dump-dom"
-)
 
 
 @pytest.fixture
@@ -30,25 +20,6 @@ def searched(shop):
     ctxopt("search", "agent.as", "--fixtures", "evals")
     Path("agent.as").write_text(AGENT)
     return latest()
-
-
-def measure(views, folder):
-    """What headless Chromium makes of each view."""
-    script = Path(__file__).with_name("measure.html").read_text()
-    (folder / "views.html").write_text(
-        script.replace("= VIEWS", "= " + json.dumps(views).replace("<", "\\u003c"))
-    )
-    words = [
-        CHROMIUM,
-        *FLAGS.split(),
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={folder}/profile",
-    ]
-    words += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    done = subprocess.run([*words, (folder / "views.html").as_uri()], capture_output=True, timeout=180)
-    found = re.search("<output>(.*)</output>", done.stdout.decode(), re.DOTALL)
-    assert found, done.stderr.decode()
-    return json.loads(html.unescape(found[1]))
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
@@ -80,7 +51,7 @@ def test_a_search_has_its_sections_in_reading_order_and_every_judged_case(search
         ["changes", "totals", "worse", "notes", "effects", "front", "tags", "better", "passing", "record"]
     )
     assert sorted(re.findall(r"<summary><code>(.*?)</code>", text)) == sorted(searched.result.judged)
-    assert re.search(r"<mark>[^<]*order \d+ is green", text)
+    assert re.search(r'<pre class="new">[^<]*order \d+ is green', text)
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:href|src)="(.*?)"', text))
     tags, others = by_tag(outline(searched).rows)
     assert [(tag.name, tag.scores) for tag in tags[:2]] == [("red", [1, 1]), ("black", [0, 1])]
@@ -92,7 +63,7 @@ def test_at_10_000_cases_the_page_is_under_5_mb_and_states_its_subset(shop, serv
     text = page(enlarged(regress_with_markup(server)[0], 10_000))
     assert len(text.encode()) < 5_000_000
     stated = re.findall(r"The first (\d+) of ([\d,]+) are shown", text)
-    assert [total for _, total in stated] == ["3,334", "3,333", "3,333"]
+    assert [total for _, total in stated] == ["3,334", "6,666"]
     worse, *others = (int(shown) for shown, _ in stated)
     assert worse > max(others) >= min(others) > 0
     assert text.count('<details class="case">') == worse + sum(others)

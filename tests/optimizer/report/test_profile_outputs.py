@@ -12,7 +12,7 @@ from pytest import approx
 from rich.cells import cell_len
 
 import ctxopt as public
-from optimizer.report.test_page import CHROMIUM, measure
+from support.chromium import CHROMIUM, measure
 from support.profiles import assistant, call, conversation, prose, section, system, tool, user, write_log
 from support.shop import ctxopt, ctxopt_json
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from optimizer.report.test_page import CHROMIUM, measure
 from support import trimming
+from support.chromium import CHROMIUM, measure
 from support.model_server import KEY
 from support.reports import MARKUP
 from support.shop import ctxopt, ctxopt_json

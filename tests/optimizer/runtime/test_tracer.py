@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from ctxopt.cli.main import app
 from ctxopt.core.secrets import Secrets
 from support.interpreting import SETTINGS, run, source
+from support.model_server import Fault
 from support.worlds import read_tree
 
 IMPORTS = 'import tool T from "file://workspace" import memory N from "file://n.jsonl"'
@@ -41,6 +42,11 @@ def test_a_generate_is_recorded_once_with_its_last_attempt():
         "ok": True,
         "error": None,
         "errors": ["LLM provider did not return JSON: no"],
+        "attempt_log": [
+            {"prompt": ran.prompts[0], "reply": "no", "error": "LLM provider did not return JSON: no"}
+            | {"field": None},
+            {"prompt": ran.prompts[1], "reply": '{"n": "1"}', "error": None, "field": None},
+        ],
     }
     assert repr(ran.trace) == repr([{"kind": "use", "data": use}, {"kind": "generate", "data": generate}])
 
@@ -160,3 +166,53 @@ def test_a_trace_too_deep_to_write_still_gives_the_result(command):
 def test_a_trace_never_replaces_the_agent(command):
     assert command(source("1"), "--trace-file", "a.as").exit_code == 2
     assert Path("a.as").read_text() == source("1")
+
+
+NESTED = source(
+    'parallel for x in ["fine", "odd"] max 2 { B(x) }',
+    others=f"agent B {{ {SETTINGS} main func(x) {{ use x\n"
+    'generate({ input: "Go.", attempts: 2, strict: true }) -> { name\nsizes: list[number] } } }',
+)
+
+
+@pytest.mark.parametrize(
+    ("reply", "field"),
+    [({"name": "a", "sizes": ["big"]}, "sizes"), ({"sizes": []}, "name"), ({"extra": 1}, "extra")],
+)
+def test_a_failed_run_shows_each_attempt_the_contract_and_the_field(command, server, reply, field):
+    server.answer = lambda request: reply if "odd" in request.user else {"name": "a", "sizes": []}
+    ran = command(NESTED, "--trace", "--trace-file", "t.json")
+    assert (ran.exit_code, ran.stdout) == (1, "")
+    assert "contract: { name: string, sizes: list[number] }" in ran.stderr
+    assert (
+        ran.stderr.count(f"| {json.dumps(reply)}") == ran.stderr.count(f"failed on the field `{field}`") == 2
+    )
+    assert "| Previous generation failed." in ran.stderr
+    assert f"'{field}'" in ran.stderr.splitlines()[-1]
+
+    loop, last = json.loads(Path("t.json").read_text())
+    assert (loop["data"]["failed_indices"], last["kind"]) == ([1], "error")
+    fine, odd = (one["trace"][0]["data"]["trace"][-1]["data"] for one in loop["data"]["iterations"])
+    assert (fine["ok"], "attempt_log" in fine, odd["ok"]) == (True, False, False)
+    sent = [request.user for request in server.requests if "odd" in request.user]
+    assert [(one["prompt"], json.loads(one["reply"]), one["field"]) for one in odd["attempt_log"]] == [
+        (prompt, reply, field) for prompt in sent
+    ]
+
+
+@pytest.mark.parametrize("flags", [(), ("--max-calls", "0")])
+def test_a_call_that_gets_no_reply_is_traced_too_and_shows_no_secret(command, server, monkeypatch, flags):
+    monkeypatch.setenv("SHOP_TOKEN", "hunter2222")
+    server.answer = lambda request: Fault(500)
+    body = 'token = E.get({ name: "SHOP_TOKEN" }).value use token\ngenerate({ input: "Go." })'
+    ran = command(
+        source(body, others='import tool E from "env://"'), "--trace", "--trace-file", "t.json", *flags
+    )
+    assert (ran.exit_code, "attempt 1 got no reply" in ran.stderr) == (3, True)
+    assert "hunter" not in ran.stderr + Path("t.json").read_text()
+
+
+def test_mock_answers_a_tool_of_the_host_and_a_dry_run_says_what_to_do(command):
+    text = source("H.look({ id: 7 }).source", others='import tool H from "host://shop"')
+    assert json.loads(command(text, "--mock").stdout) == "host://shop"
+    assert "tools: {H.look: RESULT}" in command(text, "--dry-run").stderr

@@ -80,3 +80,9 @@ def test_choices_follow_an_input_that_columns_names():
     row = json.dumps({"text": "?", "choices": ["a", "b"], "answer": "B"})
     (case,) = load({"c.json": row, "ctxopt.yaml": "columns: {text: input, answer: target}"}).cases
     assert case.input == {"question": "?\n\nA) a\nB) b"}
+
+
+@pytest.mark.parametrize("text", ["[1] Returns take 30 days [policy]", "[2024] plan [draft]"])
+def test_a_cell_that_only_begins_and_ends_with_brackets_is_text(text):
+    (case,) = load({"c.csv": f"input,expected,facts,tags\nq,a,{text},{text}\n"}).cases
+    assert (case.facts, case.tags) == ((text,), (text,))

@@ -45,6 +45,7 @@ def test_every_key_of_a_case_is_read():
             "holdout",
             (StandIn("Orders.find", {"ok": True}),),
             "evals/c.yaml:1",
+            has_own_facts=True,
         ),
     )
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 
 from ctxopt_parser.agentscript import checks, flatten, markers, parsing
-from ctxopt_parser.agentscript.uses import Form, open_sites, plain_uses
+from ctxopt_parser.agentscript.uses import EMPTY, Form, open_sites, plain_uses
 from ctxopt_parser.errors import SourceError
 from support.programs import ENTRY, agent, behaviour, load, programs, reload
 
@@ -11,7 +11,7 @@ ASK = "generate({ input: 1 })"
 
 def opened(text, *forms):
     program = load(text)
-    return open_sites(program, dict.fromkeys(plain_uses(program), forms))[ENTRY]
+    return open_sites(program, dict.fromkeys(plain_uses(program), (*forms, EMPTY)))[ENTRY]
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,13 @@ def opened(text, *forms):
             [Form("max"), Form("none"), Form("whole")],
             "\tuse one of {\n\t\twhole: input selected\n\t\tmax_: input.max\n\t\tnone_: input.none\n"
             '\t\twhole_: input.whole\n\t\tnone: empty\n\t} as "0"\n\t x = 1',
+        ),
+        (
+            "  rows_first_1 = 0\n  use input.rows as l",
+            [Form(None, 90, 1)],
+            "  rows_first_1 = 0\n  rows_first_1_ = parallel for item in input.rows max 1 { item }\n"
+            "  use one of {\n    whole: input.rows selected\n    first_1: rows_first_1_ max 90\n"
+            "    none: empty\n  } as l",
         ),
         (
             "use { a: input.a, b: 2 } as l",
