@@ -1,4 +1,4 @@
-"""Follows docs/from-logs.md, in a copy of its example."""
+"""Follows the guide for logs, in a copy of its example."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = re.findall(
-    r"^\$ (ctxopt .*)", (ROOT / "docs/from-logs.md").read_text(encoding="utf-8"), re.MULTILINE
+    r"^\$ (ctxopt .*)", (ROOT / "docs/guides/logs.md").read_text(encoding="utf-8"), re.MULTILINE
 )
 EMBEDDED = "local://HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md: saves each file that it lists, and runs each command."""
+"""Follows the guide for AgentScript: saves each file that it lists, and runs each command."""
 
 import re
 import shlex
@@ -8,16 +8,17 @@ import pytest
 
 from support.shop import ctxopt
 
-PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/guides/agentscript.md").read_text(encoding="utf-8")
 EMBEDDED = "local://HuggingFaceTB/SmolLM2-135M-Instruct"
 # A block is a file if the line above it ends in the file's name and a colon.
 BLOCKS = re.compile(r"(?:`([\w/]+\.\w+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 SAME_ON_ANY_MODEL = ("init", "propose")
 
 
-def follow(model):
+def follow(model, monkeypatch):
     """What each command printed, by its name."""
     printed = {}
+    monkeypatch.delenv("COLUMNS")
     for name, language, text in BLOCKS.findall(PAGE):
         if name:
             Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -45,10 +46,10 @@ def check_the_story(printed):
 def test_the_tutorial_on_a_scripted_model(tmp_path, monkeypatch, server):
     monkeypatch.chdir(tmp_path)
     server.answer = lambda request: {"path": [*re.findall(r"help/\w+\.txt", request.user), "unknown"][0]}
-    check_the_story(follow("openai://scripted"))
+    check_the_story(follow("openai://scripted", monkeypatch))
 
 
 @pytest.mark.real_model
 def test_the_tutorial_on_the_embedded_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check_the_story(follow(EMBEDDED))
+    check_the_story(follow(EMBEDDED, monkeypatch))

@@ -4,7 +4,12 @@
     python benchmarks/search/record.py xquad DATA/xquad-en grids/xquad.json --cases 48
 
 The grid is saved after each block of cases, and the replies are stored beside it, so a stopped recording is
-usable and the same command resumes. docs/search-benchmark.md says what the data folders hold.
+usable and the same command resumes.
+
+banking: `cases.jsonl` has `id`, `text`, `intent` and `similar` (past tickets, each `text` and `intent`), and
+`intents.jsonl` has `intent` and `description`.
+xquad: `cases.jsonl` has `id`, `question`, `answer` and `sentences` (best first), and `examples.jsonl` has
+`question`, `answer` and `evidence`.
 """
 
 import argparse

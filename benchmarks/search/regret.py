@@ -1,9 +1,12 @@
 """Regret against calls: ctxopt beside its peers, on the same problems with the same free cache.
 
-    python benchmarks/search/regret.py grids --picture docs/search-regret.svg
+    python benchmarks/search/regret.py grids --picture docs/images/search-regret.svg
     python benchmarks/search/regret.py simulated
 
-Seeds below 1000 are for tuning, and the rest for reporting.
+Seeds below 1000 are for tuning, and the rest for reporting. A seed shuffles a grid's cases and moves its
+baseline. The grids haystack-squad-extractive and toon-formats-2025-10 had no part in tuning. ctxopt runs a
+whole search at each budget, with its defaults but for `--holdout 0`, since the peers keep no holdout.
+A simulated agent has 300 cases, and its regret is measured on 1,000 others.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """How often a verdict is wrong, and how often a real gain is written, over whole seeded searches.
 
 python benchmarks/search/verdicts.py
+
+Unless a row gives its own noise, seeds take turns at a model that answers each prompt afresh, one on which
+most cases tie, and one with graded scores. The rows "always picked" skip the search, and give the verdict a
+pick that truly loses the margin.
 """
 
 import argparse

@@ -1,6 +1,11 @@
 """What `trim` saves and loses on planted prompts, what it costs beside its peers, and how often it errs.
 
 python benchmarks/trim/planted.py [peers] [shapes] [errors] [speed]
+
+The usual prompt has 60 pieces, and its log 900 calls. Nine pieces are each needed by 2 to 25 % of calls, and
+three by 0.3 to 2 %. Of three pairs, either piece will do. Five per cent of replies stray. Calls include the
+holdout's. A peer stands at the fewest calls with which 8 runs in 10 succeed at a loss under 2 points, or else
+at its most thorough.
 """
 
 import argparse

@@ -11,6 +11,8 @@ from ctxopt.core.selection import Selection
 from ctxopt.core.snapshot import Snapshot
 from ctxopt_parser.errors import Finding, SourceError
 
+_COMPARISON = "COMPARISON_AS_BUDGET"
+
 
 def read_programs(paths: Iterable[Path]) -> dict[Path, tuple[Snapshot | None, list[Finding]]]:
     """Each agent that no other of them imports: a helper's file is judged as part of its program."""
@@ -31,21 +33,24 @@ def check_all(paths: Iterable[Path]) -> tuple[int, list[Finding], Update]:
     """How many files were read, what was found, and what --fix would write."""
     files: set[Path] = set()
     findings: list[Finding] = []
-    broken = []
+    suspect = []
     for path, (snapshot, found) in read_programs(paths).items():
         files.update(snapshot.sources if snapshot else [path])
         findings += [*found, *(_import_findings(snapshot) if snapshot else ())]
-        if not all(finding.warning for finding in found):
-            broken.append(path)
-        elif snapshot:
+        if any(not finding.warning or finding.code == _COMPARISON for finding in found):
+            suspect.append(path)
+        if snapshot and all(finding.warning for finding in found):
             findings += unseen_input(snapshot)
-    update = update_of(broken)
+    update = update_of(suspect)
     for path, retired in update.findings.items():
-        # The parser stops at the first of them. In a file that parses, the static checks name them too.
-        own = [finding for finding in findings if finding.path == path and finding.code]
-        known = {(finding.line, finding.column) for finding in own}
-        findings = [finding for finding in findings if finding.path != path or finding.code]
-        findings += [finding for finding in retired if (finding.line, finding.column) not in known]
+        # These replace the parser's first error, and the static checks' own words for the same things.
+        places = {(finding.line, finding.column) for finding in retired}
+        findings = [
+            f
+            for f in findings
+            if f.path != path or (f.code not in (None, _COMPARISON) and (f.line, f.column) not in places)
+        ]
+        findings += retired
     return len(files | update.findings.keys()), list(dict.fromkeys(findings)), update
 
 

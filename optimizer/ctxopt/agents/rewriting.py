@@ -1,6 +1,6 @@
 """An agent's sources with a selection written in, flattened or pointed at other models."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -21,6 +21,17 @@ def selected(snapshot: Snapshot, selection: Selection) -> dict[Path, str]:
     from ctxopt_parser.agentscript import markers
 
     return markers.select(agentscript_program(snapshot), selection)
+
+
+def unmarked(snapshot: Snapshot, ids: Collection[str]) -> dict[Path, str]:
+    """The text of each file without these sites' markers. Never write it."""
+    if snapshot.language == "python":
+        from ctxopt_parser.python import markers as python_markers
+
+        return python_markers.unmarked(python_program(snapshot), ids)
+    from ctxopt_parser.agentscript import markers
+
+    return markers.unmarked(agentscript_program(snapshot), ids)
 
 
 def require_movable(snapshot: Snapshot) -> None:

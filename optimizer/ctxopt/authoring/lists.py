@@ -17,18 +17,27 @@ class Lists:
             for node in tree.walk(*program.agents)
             if isinstance(node, tree.Assign) and isinstance(node.target, tree.Member)
         }
-        self._last_changes: dict[tuple[int, str], int] = {}
+        # Another program may import a file, and pass its agents something else.
+        self._private = {
+            id(f) for a in program.agents if a.path == program.entry for f in a.functions if not f.main
+        }
+        self._last_touched: dict[tuple[int, str], int] = {}
         for function in (function for agent in program.agents for function in agent.functions):
-            for node in tree.walk(function):
-                match node:
-                    case tree.Assign(target=owner) | tree.Call(callee=tree.Member(target=owner, name="add")):
-                        self._last_changes[id(function), root(owner)] = node.span.start
+            nodes = list(tree.walk(function))
+            end = max((node.span.start for node in nodes if isinstance(node, tree.Generate)), default=0)
+            harmless = (tree.Use, tree.OneOf, tree.Generate)
+            reads = {id(part) for node in nodes if isinstance(node, harmless) for part in tree.walk(node)}
+            for node in nodes:
+                if isinstance(node, tree.Name) and id(node) not in reads and node.span.start < end:
+                    self._last_touched[id(function), node.name] = node.span.start
+                elif isinstance(node, tree.For | tree.Loop | tree.Repeat) and node.span.start < end:
+                    end = max(end, node.span.end)  # what follows a `generate` here also precedes the next
 
     def can_loop(self, use: PlainUse, field: str | None) -> bool:
-        """A `use` is read at the `generate`, so the list must not change below it either."""
+        """A `use` is read at the `generate`, so nothing between the two may change the list either."""
         part, name = use.part(field), root(use.node.value)
-        changed = self._last_changes.get((id(use.function), name), 0) > use.node.span.start
-        if not (part and name and use.function) or changed:
+        touched = self._last_touched.get((id(use.function), name), 0) > use.node.span.start
+        if not (part and name and use.function) or touched:
             return False
         return self._is_list(Value(use.function, part[0]), (), _FURTHEST)
 
@@ -53,9 +62,13 @@ class Lists:
                 return (line.uri, *fields) in _TOOL_LISTS
             case tree.Name() if steps:
                 given = self._flow.definitions(function, node.name)
-                if function and self._flow.is_input(function, node.name):
-                    return not given and _declares_list(function.parameters[0].contract, fields)
-                return bool(given) and all(self._is_list(one, fields, steps - 1) for one in given)
+                passed = [one for one in (function.parameters if function else ()) if one.name == node.name]
+                if passed and id(function) not in self._private:
+                    if not _declares_list(passed[0].contract, fields):
+                        return False
+                elif not given:
+                    return False
+                return all(self._is_list(one, fields, steps - 1) for one in given)
         return False
 
 

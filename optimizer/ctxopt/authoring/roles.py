@@ -1,9 +1,10 @@
 """What a `use` is to the prompts that show it: the task, something that they cannot lack, or optional."""
 
+import re
 from collections.abc import Iterator
 from enum import IntEnum
 
-from ctxopt.core.questions import names_the_task
+from ctxopt.core.questions import last_word, names_the_task
 from ctxopt_parser.agentscript import tree
 from ctxopt_parser.agentscript.flow import Flow, Origin, Prompt, Value, shown_by
 
@@ -38,8 +39,16 @@ def _kept(flow: Flow, prompt: Prompt, origins: dict[int, Origin]) -> Iterator[tu
         line
         for line, shown in varying
         if any(names_the_task(n, in_input=origins[id(line)] is Origin.INPUT) for n in _names(line, shown))
+        or any(isinstance(node, tree.Name) and flow.is_input(prompt.function, node.name) for node in shown)
         or any(map(names_the_task, flow.input_fields(Value(prompt.function, node) for node in shown)))
     ]
+    strings = (
+        node.value for node in tree.walk(*filter(None, [instruction])) if isinstance(node, tree.String)
+    )
+    spoken = set(re.findall("[a-z]+", " ".join(strings).lower()))
+    # The instruction would be left speaking of something that is not there.
+    mentioned = (line for line, shown in varying if spoken & set(map(last_word, _names(line, shown))))
+    yield from ((line, Role.NEEDED) for line in mentioned)
     if tasks or len(own_words) == 1:
         yield from ((line, Role.TASK) for line in tasks or own_words)
     elif own_words:  # any of them may be the task

@@ -53,7 +53,10 @@ def search(
     pin: Pin = None,
     baseline: Annotated[
         list[str] | None,
-        typer.Option(metavar="SITE=NAME", help="Search as if the source selected this, and write nothing."),
+        typer.Option(
+            metavar="SITE[=NAME]",
+            help="Search as if the source selected this, or had no marker. Writes nothing.",
+        ),
     ] = None,
     diff: Diff = False,
     accept: Annotated[
@@ -87,7 +90,8 @@ def search(
         keep_going=keep_going,
         only=only or (),
         pins=choices(pin),
-        baseline=choices(baseline),
+        baseline={site: None for site in baseline or () if "=" not in site}
+        | choices([pick for pick in baseline or () if "=" in pick]),
     )
     options = replace(options, cluster=cluster, write=not diff, accept=accept)
     job = partial(command.search, agent, fixtures, options, settings, planner=plan)

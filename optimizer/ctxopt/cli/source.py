@@ -48,7 +48,7 @@ def check(
 
 
 def _spellings(update: Update) -> str:
-    found = sum(len(update.findings[path]) for path in update.after)
+    found = sum(not finding.warning for path in update.after for finding in update.findings[path])
     return f"{count(found, 'retired spelling')} in {count(len(update.after), 'file')}"
 
 

@@ -39,7 +39,9 @@ async def passing(session: Session, case: Case, own: Outcome, found: Finding, *,
     unpaid: list[dict[str, str]] = []
     async for rival in _rivals(session, case, own, unpaid, buy=probe):
         if rival.passed:
-            return _changed(session, own, rival, found, "The case passes with another candidate.")
+            return _changed(
+                session, own, rival, found, "It passes with another candidate, which may fail other cases."
+            )
     if unpaid and not probe:
         advice = f"To try {count(len(unpaid), 'other candidate')} on it, add --probe."
     else:

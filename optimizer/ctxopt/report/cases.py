@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 from ctxopt.core.case import Case
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
-from ctxopt.core.questions import QUESTIONS, names_the_task
+from ctxopt.core.questions import names_the_task
 from ctxopt.experiment.intervals import TIE
 from ctxopt.experiment.measures import Side, mean_score
 from ctxopt.playbook.result import PlaybookRecord
@@ -51,8 +51,7 @@ class Row:
     def question(self) -> Json:
         """What was asked: of a conversation, at its first turn; of a log, in the last message."""
         given = (self.case.turns[0] if self.case.turns else self.case).input
-        names = sorted(given, key=lambda name: name not in QUESTIONS[:2])
-        named = [given[name] for name in names if name == "last turn" or names_the_task(name)]
+        named = [given[name] for name in given if name == "last turn" or names_the_task(name)]
         return named[0] if named else next(iter(given.values())) if len(given) == 1 else given
 
     @property

@@ -41,9 +41,10 @@ def reproduction(record: AnyRecord) -> Reproduction:
         names, words = short_names(about.sites), _without(about.command, "--baseline")
         for site in about.sites:
             if record.result.best[site.id] != site.pick:
-                words += ["--baseline", f"{names[site.id]}={site.pick}"]
+                name = names[site.id]
+                words += ["--baseline", f"{name}={site.pick}" if site.marked or "=" in name else name]
         words.append("--diff")
-    elif record.diff and record.commit and (comparison := _comparison(record)):
+    elif record.written and record.commit and (comparison := _comparison(record)):
         words = ["ctxopt", "eval", *comparison, "--against", record.commit]
         note = f"This compares the files with those before the change, in a test of its own. {note}"
     else:

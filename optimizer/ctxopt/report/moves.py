@@ -1,7 +1,7 @@
 """Each marker that moved: in words, and with its own evidence."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -30,14 +30,18 @@ class Evidence:
 
 
 def in_words(
-    before: Sequence[Site], sites: Sequence[Site], picks: Mapping[str, str], verb: str
+    before: Sequence[Site],
+    sites: Sequence[Site],
+    picks: Mapping[str, str],
+    verb: str,
+    pinned: Container[str] = (),
 ) -> Iterator[Line]:
     """Sites that came or went are left to the diff."""
     earlier, names = {site.id: site for site in before}, short_names(sites)
     for site in sites:
         if not (was := earlier.get(site.id)) or was.is_subset != site.is_subset:
             continue
-        start = Code(names[site.id]), f": the model {verb} "
+        start = Code(names[site.id]), " (by --pin, untested)" * (site.id in pinned) + f": the model {verb} "
         if site.is_subset:
             yield from _subset_change(start, was, site, picks[site.id])
             continue
@@ -47,7 +51,8 @@ def in_words(
         if old.source is None:
             yield *start, *_content(new), ", where it saw nothing."
         elif old.source == new.source and old.limit:
-            yield *start, *_content(new), f", not {old.limit:,}" + " characters" * (not new.limit) + "."
+            whole = "all of " * (not new.limit)
+            yield *start, whole, *_content(new), f", where it saw up to {old.limit:,} characters."
         else:
             yield *start, *_content(new), ", in place of ", *_content(old), "."
 

@@ -114,6 +114,7 @@ def _of_search(record: SearchRecord) -> Outline:
         "all-cases": "saw, which the test allows for",
         "none": "saw, which proves nothing",
     }[result.test]
+    verb = "now sees" if record.written else "would see"
     untested = result.test == "none" and result.best != result.baseline
     won = [row.case.id for row in rows if row.improved]
     lost = [row.case.id for row in rows if row.status == "worse"]
@@ -122,7 +123,7 @@ def _of_search(record: SearchRecord) -> Outline:
         about=about,
         verdict=result.verdict.capitalize(),
         tone=_tone(record, result.verdict),
-        lead=summary.of_search(record, rows),
+        lead=summary.of_search(record, columns, rows),
         caveats=[
             *summary.of_writing(record, result.verdict),
             *["The change was chosen on the same cases that score it, which flatters it."] * untested,
@@ -130,11 +131,7 @@ def _of_search(record: SearchRecord) -> Outline:
         ],
         reasons=[result.reason, *([f"A suite of about {settle:,} cases would settle it."] if settle else [])],
         changes_title="What changed" if record.written else "The change, which was not written",
-        changes=list(
-            moves.in_words(
-                about.sites, about.sites, result.best, "now sees" if record.written else "would see"
-            )
-        ),
+        changes=list(moves.in_words(about.sites, about.sites, result.best, verb, pinned=record.held)),
         evidence=list(moves.evidence(record, won, lost)),
         diff=record.diff,
         rewrote=record.written,
@@ -150,6 +147,7 @@ def _of_search(record: SearchRecord) -> Outline:
 def _of_playbook(record: PlaybookRecord) -> Outline:
     about, found, columns = record.about, record.judgement, cases.columns(record)
     rows = cases.rows(about.cases, columns)
+    lead = summary.of_change(about, columns, found.verdict)
     judged = count(side.cases if (side := columns[-1].side) else 0, "case")
     seen = "that learning never saw" if found.on_holdout else "that learning saw, which proves nothing"
     changes: list[Line] = [(Code(record.path), f": from {record.before} to {record.after}.")] * bool(
@@ -171,9 +169,9 @@ def _of_playbook(record: PlaybookRecord) -> Outline:
         about=about,
         verdict=(found.verdict or "online").capitalize(),
         tone=_tone(record, found.verdict),
-        lead=found.reason,
+        lead=lead or found.reason,
         caveats=[*summary.of_writing(record, found.verdict), *summary.caveats(about, record.notes, rows)],
-        reasons=[],
+        reasons=[found.reason] * bool(lead),
         changes_title="What changed" if record.written else "The playbook, which was not written",
         changes=changes,
         diff=record.diff,
@@ -191,6 +189,7 @@ def _of_trim(record: TrimRecord) -> Outline:
     about, result, found = record.about, record.result, record.result.judgement
     columns, unit = cases.columns(record), "call" if record.about.is_log else "case"
     rows = cases.rows(about.cases, columns)
+    lead = summary.of_change(about, columns, found.verdict, result.margin)
     by_hand = {piece.id for piece in record.to_remove}
     gone = "deleted" if record.written else "would be deleted"
     changes: list[Line] = [
@@ -204,13 +203,13 @@ def _of_trim(record: TrimRecord) -> Outline:
         about=about,
         verdict=str(found.verdict).capitalize(),
         tone=_tone(record, found.verdict),
-        lead=found.reason,
+        lead=lead or found.reason,
         caveats=[
             *summary.of_writing(record, found.verdict),
             *summary.caveats(about, result.notes, ()),
             *trim_summary.not_written(record),
         ],
-        reasons=list(trim_summary.findings(record)),
+        reasons=[*[found.reason] * bool(lead), *trim_summary.findings(record)],
         changes_title="What was deleted" if record.written else "The deletion, which was not written",
         changes=changes,
         diff=record.diff,

@@ -16,26 +16,50 @@ _CAVEAT = re.compile(r"^Measured on |\bconsulted\b")
 _OF_THE_SOURCE = re.compile(r"\S+:\d+: (?!with the pick)")  # a static check's warning
 
 
-def of_search(record: SearchRecord, rows: Sequence[Row]) -> str:
-    result = record.result
-    before, after = (
-        f"{side.score.mean * 100:.0f}" if side else "" for side in (result.baseline_side, result.best_side)
-    )
-    cases = count(len(result.judged), "test case")
+def of_search(record: SearchRecord, columns: Sequence[Column], rows: Sequence[Row]) -> str:
+    result, cases = record.result, count(len(record.result.judged), "test case")
+    is_pinned = any(record.held.get(site.id, site.pick) != site.pick for site in record.about.sites)
+    start = "These figures are all with the --pin changes made, and none is of the agent as it is today. "
     if result.best == result.baseline:
-        score = f" It scores {before} out of 100 on {cases}." if before else ""
-        return f"Nothing that was tried beats the agent as it is, or does as well for less.{score}"
-    if not (before and after):
-        return "The change could not be tested: no case was scored both with it and without it."
-    meaning = {
-        "better": "That is more than chance explains.",
-        "cheaper": f"It costs less, and a loss of more than {points(result.margin)} is ruled out.",
-    }.get(result.verdict, "That does not establish that it is better, or as good for less.")
+        score = (
+            f" It scores {side.score.mean * 100:.0f} out of 100 on {cases}."
+            if (side := columns[0].side)
+            else ""
+        )
+        agent = "that agent" if is_pinned else "the agent as it is"
+        return f"{start * is_pinned}Nothing that was tried beats {agent}, or does as well for less.{score}"
+    change = "the further change" if is_pinned else "this change"
     better, worse = sum(row.improved for row in rows), sum(row.status == "worse" for row in rows)
     return (
-        f"With this change the agent scores {after} out of 100, and without it {before}. {meaning} "
+        f"{start * is_pinned}{of_change(record.about, columns, result.verdict, result.margin, change)} "
         f"Of {cases}, {better:,} got better and {worse:,} got worse."
     )
+
+
+def of_change(
+    about: About,
+    columns: Sequence[Column],
+    verdict: Verdict | None,
+    margin: float | None = None,
+    change: str = "this change",
+) -> str:
+    """Empty where there is no change, or no test of one."""
+    if verdict in (None, "unchanged"):
+        return ""
+    scores = [f"{column.side.score.mean * 100:.0f}" for column in columns if column.side]
+    if len(scores) < 2:
+        return "The change could not be tested: no case was scored both with it and without it."
+    loss = "a large loss" if margin is None else f"a loss of more than {points(margin)}"
+    meaning = {
+        "better": "That is more than chance explains.",
+        "cheaper": f"It costs less, and {loss} is ruled out.",
+    }.get(verdict or "", "That does not establish that it is better, or as good for less.")
+    measure = (
+        f"{scores[1]} replies in 100 agree with the log"
+        if about.is_log
+        else f"the agent scores {scores[1]} out of 100"
+    )
+    return f"With {change}, {measure}, and without it {scores[0]}. {meaning}"
 
 
 def cost(about: About, columns: Sequence[Column]) -> str:

@@ -10,7 +10,7 @@ from unicodedata import combining, east_asian_width
 WIDEST = 100
 
 # With the spaces before it. What is quoted for a shell, or set as code, stays whole if it can.
-_WORD = re.compile(r" *(?:`[^`]*`|(?<!\w)'[^']*'|[^ ])+(?: %[^ ]*)?")
+_WORD = re.compile(r" *(?:`[^`]*`|(?<!\w)'[^']*'|[^ ])+")
 
 
 def screen_width() -> int:

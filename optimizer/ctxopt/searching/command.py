@@ -12,6 +12,7 @@ from ctxopt.agents.loading import read_agent, read_file, require_valid
 from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
 from ctxopt.core.selection import as_typed, choose
+from ctxopt.core.site_names import find_site
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.core.wording import large_number
 from ctxopt.experiment import holdout, record, repeatability, split
@@ -103,7 +104,7 @@ def _selections(sites: Sequence[Site]) -> str:
 
 
 def _with_baseline(
-    target: str | Path, picks: Mapping[str, str], options: Options
+    target: str | Path, picks: Mapping[str, str | None], options: Options
 ) -> Callable[[Path], bytes] | None:
     """Reads the sources with these markers moved back, so that a search that was written is the same run."""
     if not picks:
@@ -112,7 +113,10 @@ def _with_baseline(
         raise InputError("--baseline repeats a search and writes nothing. Leave out --accept.")
     snapshot, findings = read_agent(target)
     require_valid(findings)
-    texts = rewriting.selected(snapshot, choose(snapshot.sites, picks))
+    named = {site: pick for site, pick in picks.items() if pick is not None}
+    texts = snapshot.sources | rewriting.selected(snapshot, choose(snapshot.sites, named))
+    bare = {find_site(snapshot.sites, site).id for site in picks.keys() - named.keys()}
+    texts |= rewriting.unmarked(replace(snapshot, sources=texts), bare)
     return lambda path: texts[path].encode() if path in texts else read_file(path)
 
 

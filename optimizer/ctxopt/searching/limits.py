@@ -35,7 +35,7 @@ def doubts(sites: Sequence[Site], held: Mapping[str, str]) -> tuple[str, ...]:
     """Both sides of the test have the pins, so it says nothing of a pin that the source lacks."""
     moved = as_typed(sites, baseline(sites) | dict(held))
     doubt = (
-        f"Both sides ran with {moved}, which the source does not select and which was not tested. "
-        "So only --accept writes a change. Or `ctxopt select` it first, and search again."
+        f"The agent as it is today was not measured, and may score higher: --pin set {moved} on both sides. "
+        "So only --accept writes a change."
     )
     return (doubt,) * bool(moved)

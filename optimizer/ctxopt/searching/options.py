@@ -21,7 +21,7 @@ class SearchOptions:
     keep_going: bool = False  # although nothing passes
     only: Sequence[str] = ()  # the sites to search; none stands for all. These three name sites as users do
     pins: Mapping[str, str] = field(default_factory=dict)
-    baseline: Mapping[str, str] = field(default_factory=dict)  # picks that stand in for the source's
+    baseline: Mapping[str, str | None] = field(default_factory=dict)  # for the source's; None: no marker
     runs_front: bool = True  # the cheaper selections that a result would list
     deleted: Mapping[str, int] = field(
         default_factory=dict

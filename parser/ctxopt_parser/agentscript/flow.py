@@ -74,7 +74,7 @@ def root(node: tree.Node) -> str:
 class Flow:
     def __init__(self, program: Program) -> None:
         main = program.main_agent()
-        self.entry = main and main.function()
+        self.entry = main.function() if main else None
         self.imports = {line.name: line for line in program.imports if line.kind != "agent"}
         self.prompts: dict[int, Prompt] = {}  # by the id() of the `generate`
         self._agents = {agent.name: agent for agent in program.agents}

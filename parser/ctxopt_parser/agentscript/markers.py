@@ -1,7 +1,7 @@
 """Moves `selected` markers, and nothing else."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from ctxopt_parser.agentscript import tree
 from ctxopt_parser.agentscript.program import Program
 from ctxopt_parser.agentscript.source import Source
-from ctxopt_parser.agentscript.splicing import Edit, rewrite
+from ctxopt_parser.agentscript.splicing import Edit, rewrite, spliced
 from ctxopt_parser.errors import Finding, SourceError
 
 
@@ -33,6 +33,15 @@ def select(program: Program, selection: Mapping[str, str]) -> dict[Path, str]:
             edits[path].append(_removal(program.source(path), marker))
         intent[id(node)] = [replace(node, marked=name)]
     return {path: rewrite(program.source(path), program.files[path], edits[path], intent) for path in edits}
+
+
+def unmarked(program: Program, ids: Collection[str]) -> dict[Path, str]:
+    """The text as it was before these sites had markers. It is unchecked, so never write it."""
+    edits: dict[Path, list[Edit]] = defaultdict(list)
+    for site in program.sites:
+        if site.id in ids and (marker := program.nodes[site.id].pick.marker):
+            edits[site.path].append(_removal(program.source(site.path), marker))
+    return {path: spliced(program.sources[path], edits[path]) for path in edits}
 
 
 def unwritable(program: Program) -> dict[str, Finding]:

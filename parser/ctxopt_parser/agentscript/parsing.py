@@ -186,7 +186,8 @@ class _Reader:
     def _check_after_label(self, word: Token, label: Token, after: Token) -> None:
         if after.span.line == word.span.line and after.text not in ("}", ""):
             bare = label.text.isidentifier() and after.text.isidentifier()
-            words = f"{label.text} {after.text}" if bare else "two words"
+            rest = self.source.text[label.span.start : self.source.line_end(label.span.start)]
+            words = re.split(r"[^\w ]| max \d", rest)[0].strip() if bare else "two words"
             raise self._crowded(
                 label, after, f'Nothing may follow a label on its line. Quote a longer one: `as "{words}"`.'
             )

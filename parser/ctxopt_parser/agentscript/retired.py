@@ -1,24 +1,29 @@
 """Finds the spellings that AgentScript has retired, and writes today's in their place.
 
 It reads tokens, since such a file has no tree. But for `use x < 500`, no valid file has these patterns.
+That one is rewritten only for a field of the input that is declared as text or a list.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxopt_parser.agentscript.parsing import parse
-from ctxopt_parser.agentscript.source import Source, Token
+from ctxopt_parser.agentscript.source import BOM, Source, Token
 from ctxopt_parser.agentscript.splicing import Edit, outline, spliced
 from ctxopt_parser.agentscript.tokens import tokenize
+from ctxopt_parser.agentscript.tree import Span
 from ctxopt_parser.errors import Finding, RewriteBug, SourceError
 
 CODE = "RETIRED_SPELLING"
+COMPARISON = "COMPARISON_AS_BUDGET"
 _TYPES = ("string", "number", "boolean", "json", "list")
 _HEADS = ("use", "for", "until", "if", "return", "=", "+=", "-=", "repeat", "func")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_STATEMENT_WORDS = ("use", "return", "max", "as", "selected")  # after a label, they may not be part of it
+# After a label, this may as well be a misplaced budget, or another statement.
+_NO_LABEL = re.compile(r"\b(use|return)\s+\S|\bmax\s+\d|\sselected$")
 
 
 class Retired(NamedTuple):
@@ -38,19 +43,29 @@ def update(source: Source) -> Updated | None:
         found = list(_Scanner(source).scan())
     except SourceError:
         return None
-    # `use x < 500` is also today's comparison. It is taken for a budget where other spellings date the file.
-    if all(one.finding.warning for one in found):
+    findings, edits = [one.finding for one in found], sorted(edit for one in found for edit in one.edits)
+    if not edits:
         return None
-    findings = [replace(one.finding, warning=False) for one in found]
+    changed = Source(source.path, spliced(source.text, edits))
     try:
-        file, _ = parse(Source(source.path, spliced(source.text, (e for one in found for e in one.edits))))
+        file, _ = parse(changed)
     except SourceError as error:
-        return Updated([*findings, *error.findings], None)
+        return Updated([*findings, *(_as_written(f, changed, source, edits) for f in error.findings)], None)
     text = spliced(source.text, (edit for one in found for edit in one.tidy or one.edits))
     tidied, _ = parse(Source(source.path, text))
     if list(outline(file.agents, {})) != list(outline(tidied.agents, {})):
         raise RewriteBug(f"Laying out the rewritten text of {source.path} changed its meaning.")
     return Updated(findings, text)
+
+
+def _as_written(finding: Finding, changed: Source, source: Source, edits: Sequence[Edit]) -> Finding:
+    """A finding in the changed text, at its place in the file."""
+    lines = changed.text.split("\n")[: finding.line - 1]
+    offset = (sum(map(len, lines)) + len(lines) or source.text.startswith(BOM)) + finding.column - 1
+    for edit in edits:
+        if edit.start < offset:
+            offset = max(edit.start, offset - len(edit.text) + edit.end - edit.start)
+    return source.finding(Span(offset, offset, finding.line, 0), finding.message, finding.code)
 
 
 @dataclass(slots=True)
@@ -71,13 +86,14 @@ class _Scanner:
                 opened.append(index)
             elif token.text in (")", "]", "}") and opened:
                 self._closing[opened.pop()] = index
-        self._numbers = {"length"} | {
-            self._text(index - 1)
-            for index, token in enumerate(self._tokens)
-            if (token.text in ("=", "+=", "-=", ":") and self._text(index + 1)[:1].isdigit())
-            or (token.text == ":" and self._text(index + 1) == "number")
-        }
-        self._numbers |= {self._text(i - 1) for i, token in enumerate(self._tokens) if token.text == "number"}
+        # By name alone, so one that is also declared or assigned in another way is in doubt.
+        self._kinds: dict[str, set[str]] = defaultdict(set, length={"number"})
+        for index, token in enumerate(self._tokens):
+            before, earlier = self._text(index - 1), self._text(index - 2)
+            if token.text in _TYPES:
+                self._kinds[earlier if before == ":" else before].add(token.text)
+            elif before in ("=", "+=", "-="):
+                self._kinds[earlier].add("number" if token.type == "NUMBER" else "json")
         self._contracts: set[int] = set()  # braces that open one in the retired way
 
     def scan(self) -> Iterator[Retired]:
@@ -127,29 +143,37 @@ class _Scanner:
 
     def _bound(self, index: int, inside: _Bracket) -> Iterator[Retired]:
         sign, amount, after = self._tokens[index], self._text(index + 1), self._text(index + 2)
-        is_comparison = self._text(index - 1) in self._numbers and not inside.compares  # or it may be one
-        if inside.head == "use" and re.fullmatch(r"\d+(\.\d+)?k", amount):
-            what, is_sure = "a budget", True
-        elif not amount.isdigit() or (is_comparison and inside.head != "for"):
+        kinds = self._kinds[self._text(index - 1)]
+        if inside.head in ("for", "until") and amount.isdigit() and after == "{":
+            if inside.head == "until" and "number" in kinds and not inside.compares:
+                return  # it may be a comparison, with the limit forgotten
+        elif inside.head != "use" or not re.fullmatch(r"\d+(\.\d+)?k|\d+", amount):
             return
-        elif inside.head in ("for", "until") and after == "{":
-            what, is_sure = "a loop's limit", True
-        elif inside.head == "use" and (after in ("as", "selected", "}") or self._starts_line(index + 2)):
-            what, is_sure = "a budget", False
-        else:
-            return
-        text, (start, end) = self._source.text, sign.span[:2]
-        spaced = " " * (not text[start - 1].isspace()) + "max" + " " * (not text[end].isspace())
+        elif amount.isdigit():  # which today is a valid comparison
+            if after not in ("as", "selected", "}") and not self._starts_line(index + 2):
+                return
+            start = self._text(index - 4), self._text(index - 3), self._text(index - 2)
+            if not (
+                start in (("use", "input", "."), (":", "input", "."))
+                and kinds
+                and kinds <= {"string", "list"}
+            ):
+                message = f"`< {amount}` is a comparison now. If a budget is meant, write `max {amount}`."
+                yield Retired(self._source.finding(sign.span, message, COMPARISON, warning=True), [])
+                return
+        text, (start_at, end) = self._source.text, sign.span[:2]
+        spaced = " " * (not text[start_at - 1].isspace()) + "max" + " " * (not text[end].isspace())
+        what = "a budget" if inside.head == "use" else "a loop's limit"
         message = f"`< {amount}` is a retired spelling of {what}. Write `max {amount}`."
-        yield Retired(
-            self._source.finding(sign.span, message, CODE, warning=not is_sure), [Edit(start, end, spaced)]
-        )
+        yield self._retired(sign, message, Edit(start_at, end, spaced))
 
     def _label(self, index: int) -> Iterator[Retired]:
         last = index + 1
         while not self._starts_line(last + 1) and self._text(last + 1) not in ("}", ""):
             last += 1
-        if last == index + 1 or any(self._text(n) in _STATEMENT_WORDS for n in range(index + 2, last + 1)):
+        if last == index + 1 or _NO_LABEL.search(
+            " ".join(["", *map(self._text, range(index + 2, last + 1))])
+        ):
             return
         start, end = self._tokens[index + 1].span.start, self._tokens[last].span.end
         if re.fullmatch(r"[\w \t./-]+", label := self._source.text[start:end]):

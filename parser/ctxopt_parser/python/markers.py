@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import libcst as cst
@@ -31,6 +32,20 @@ def select(program: Program, selection: Mapping[str, str]) -> dict[Path, str]:
         if edits := [_mark(call, picks[id]) for id, call in module.calls.items() if picks[id] != call.pick]:
             changed[path] = module.syntax.source.spliced(edits)
             _verify(program, Source(path, changed[path]), picks)
+    return changed
+
+
+def unmarked(program: Program, ids: Collection[str]) -> dict[Path, str]:
+    """The text as it was before these sites had markers. It is unchecked, so never write it."""
+    changed = {}
+    for path, module in program.modules.items():
+        edits = []
+        for call in (call for id, call in module.calls.items() if id in ids and call.marker):
+            before, marker = next(pair for pair in pairwise(call.node.args) if pair[1] is call.marker)
+            ends = (module.syntax.outer(argument.value).end for argument in (before, marker))
+            edits.append((Span(*ends), ""))
+        if edits:
+            changed[path] = module.syntax.source.spliced(edits)
     return changed
 
 

@@ -145,9 +145,8 @@ def test_values_that_hang_on_replies_are_bought_once_on_a_few_cases(server, body
 
 
 def test_a_later_value_that_no_reply_touches_is_free(server):
-    project(
-        f"{ASK}\nfor word in ['x' + input.word + '{'y' * 500}'] max 2 {{ use input.count\nuse word as word\n{ASK} }}"
-    )
+    words = f"[input.word + '{'y' * 500}']"
+    project(f"{ASK}\nfor word in {words} max 2 {{ use input.count\nuse word as word\n{ASK} }}")
     ctxopt("propose", "agent.as", *SUITE)
     assert (list(offered()), server.requests) == (["word"], [])
 
@@ -219,12 +218,12 @@ def names():
 
 def test_seven_uses_give_few_candidates_and_none_for_the_question(server):
     newsroom.open_newsroom(server, cases=4)
-    assert "5 sites with 144 selections" in ctxopt("propose", *newsroom.SUITE).stderr
+    assert "5 sites with 96 selections" in ctxopt("propose", *newsroom.SUITE).stderr
     assert names() == {
         "Editor.draft": ["max_200", "max_740", "none"],
         "Editor.house style": ["whole", "none"],
         "source material": ["whole", "first_1", "first_3", "none"],
-        "Reporter.draft": ["max_300", "max_1800", "none"],
+        "Reporter.draft": ["max_300", "max_1800"],  # the instruction speaks of a draft
         "Reporter.house style": ["whole", "none"],
     }
 
@@ -243,6 +242,7 @@ def test_the_first_items_are_that_many_and_a_shorter_list_does_not_fail(server, 
     [
         "rows = Web.get({ url: '/' }).json\nuse rows as rows",
         "rows = []\nuse rows as rows\nrows.add(input.word)",
+        "rows = []\nuse rows as rows\nother = rows\nother.add(1)",
         "rows = none\nif input.count > 0 { rows = [1] }\nuse rows as rows",
         "all = { rows: [] }\nall.rows = input.word\nuse all.rows as rows",
     ],
@@ -259,6 +259,8 @@ def test_no_loop_is_written_over_what_may_be_no_list_or_may_still_grow(body):
         ("use input.a as a", []),
         ("use input as everything", []),
         ("use input.a as a\nuse input.b as b", []),
+        ("use input.subject as a\nuse input.email as b", []),
+        ("use input.question as a\nuse input.b as go\nuse input.c as c", ["c"]),
         ("use input.a as user_question\nuse input.b as b", ["b"]),
         ("words = 'Q: ' + input.query\nuse words as a\nuse input.b as b", ["b"]),
         ("found = T.read({ path: input.a })\nuse 'rule' as rule\nuse found.content as a", ["rule"]),
@@ -268,6 +270,16 @@ def test_no_selection_leaves_the_model_without_its_task(body, droppable):
     Path("agent.as").write_text(agent(f"{body}\n{ASK}", top='import tool T from "file://."'))
     ctxopt("propose", "agent.as")
     assert [label for label, forms in offered().items() if (None, None) in forms] == droppable
+
+
+def test_no_loop_is_written_in_an_agent_that_another_program_may_pass_other_things():
+    helper = Path("b.as")
+    helper.write_text(
+        f'agent B {{ model M role "r" description "d" main func(x) {{ use x.question\nuse x.rows\n{ASK} }} }}'
+    )
+    project("B({ question: input.word, rows: [1, 2, 3, 4] })", top='import agent B from "b.as"')
+    ctxopt("propose", "agent.as")
+    assert "one of" in helper.read_text() and "parallel" not in helper.read_text()
 
 
 def test_many_uses_keep_their_best_cuts_alone():

@@ -19,7 +19,7 @@ def test_a_search_is_told_in_order_with_what_reproduces_it(shop, server):
     places = [
         text.index(part)
         for part in (
-            "With this change the agent scores 100 out of 100",
+            "With this change, the agent scores 100 out of 100",
             "- `evidence`: the model now sees up to 2,000 characters of `input.record`, where it saw nothing",
             "1,000 runs cost $",
             "```diff",

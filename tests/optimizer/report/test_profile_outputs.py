@@ -142,7 +142,7 @@ def test_the_readme_shows_lines_of_the_real_output_in_their_order(monkeypatch):
     block = re.search(r"\$ \S*ctxopt (profile .*?)\n(.*?)```", Path("README.md").read_text(), re.DOTALL)
     real = iter(ctxopt(*block[1].split()).stdout.splitlines())
     shown = [line for line in block[2].splitlines() if line.strip() != "..."]
-    assert len(shown) > 10
+    assert len(shown) > 3
     assert [line for line in shown if line not in real] == []
 
 

@@ -39,7 +39,7 @@ def search(verdict, server):
         "better": (POLITE, 40, ()),
         "cheaper": (WORDY, 30, ("--only", "past", "--margin", 15)),
         "unchanged": (TUNED, 8, ("--only", "evidence")),
-        "inconclusive": (AGENT, 5, ("--accept",)),
+        "inconclusive": (AGENT.replace("empty selected", "empty"), 5, ("--accept",)),
     }[verdict]
     Path("agent.as").write_text(source)
     manner = {"manner": "polite"} if source is POLITE else {}
@@ -147,3 +147,10 @@ def test_a_trim_is_checked_against_the_commit_before_it(desk, is_committed):
     before = sources()
     assert json.loads(pasted(command, "--json").stdout)["against"]["worse"] is False
     assert sources() == before
+
+
+def test_a_trim_that_was_not_written_is_run_again_and_not_compared_with_itself(desk):
+    commit({})
+    ctxopt(*trimming.TRIM, "--source", "prompt.md", "--diff")
+    assert printed_command().startswith("ctxopt trim")
+    assert "replies in 100 agree with the log" in ctxopt("report").stdout

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 
 import ctxopt as api
+from ctxopt.agents import rewriting
+from ctxopt.agents.loading import read_agent
 from support.shop import AGENT, EVIDENCE, TUNED, ctxopt, ctxopt_json, open_shop
 
 SEARCH = ("search", "agent.as", "--fixtures", "evals")
@@ -35,7 +37,21 @@ def test_a_pin_that_the_source_lacks_is_untested_and_so_takes_accept(server):
     assert Path("agent.as").read_text() == DROPPABLE
     ctxopt(*SEARCH, "--pin", "question=short", "--accept")
     assert [site["pick"] for site in ctxopt_json("sites", "agent.as")] == ["record", "short"]
-    assert "`question=short`: Set by --pin on both sides, and so not tested." in ctxopt("report").stdout
+    first = ctxopt("report").stdout.partition("```")[0]
+    assert "none is of the agent as it is today" in first and "`question` (by --pin, untested)" in first
+
+
+@pytest.mark.parametrize("layout", ['one_of("n", a=0, b=1)', 'one_of(\n    "n",\n    a=0,\n    b=1,\n)'])
+def test_a_marker_that_a_search_added_can_be_taken_back_exactly(layout):
+    texts = {
+        "agent.py": f"from ctxopt import one_of\nx = {layout}\n",
+        "agent.as": AGENT.replace(" selected", ""),
+    }
+    for name, text in texts.items():
+        Path(name).write_text(text)
+        site = ctxopt_json("sites", name)[0]
+        ctxopt("select", name, f"{site['name']}={site['candidates'][1]['name']}")
+        assert list(rewriting.unmarked(read_agent(name)[0], {site["id"]}).values()) == [text]
 
 
 def test_limiting_a_search_after_a_wider_one_makes_no_win_easier():

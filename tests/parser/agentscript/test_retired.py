@@ -135,9 +135,18 @@ def test_what_may_mean_something_else_is_not_rewritten(body):
     assert updated(agent(body)) is None
 
 
-def test_a_comparison_of_a_number_stays_one_in_an_old_file():
-    text = updated(agent("use input.a < 2k\nuse input.rows.length < 3 as few")).text
-    assert text == agent("use input.a max 2k\nuse input.rows.length < 3 as few")
+@pytest.mark.parametrize(
+    "line", ["use input.rows.length < 3", "t = input.n * 2\nuse t < 500", "use input.n < 5"]
+)
+def test_what_may_be_a_comparison_stays_one_in_an_old_file_with_a_warning(line):
+    found = updated(agent(f"use input.a < 2k as when to use\n{line} as few"))
+    assert found.text == agent(f'use input.a max 2k as "when to use"\n{line} as few')
+    assert [finding.warning for finding in found.findings] == [False, False, True]
+
+
+def test_an_error_that_is_left_is_shown_in_the_line_as_written():
+    *_, left = updated(agent("use input.a < 2k as notes max 9")).findings
+    assert (left.text, left.text[left.column - 1 :]) == ("use input.a < 2k as notes max 9", "max 9")
 
 
 def test_no_accepted_file_has_one():

@@ -1,4 +1,9 @@
-"""The default sampler: it learns what each candidate does, and spends calls where the pick is in doubt."""
+"""The default sampler: it learns what each candidate does, and spends calls where the pick is in doubt.
+
+It draws plausible effects from the model, and runs the best selection under each draw on one case. On
+recorded grids these lose points: more or fewer selections on a case, narrower or wider draws, expecting
+neighbouring budgets to behave alike, and choosing selections to shrink the doubt between likely winners.
+"""
 
 import itertools
 from collections import deque
