@@ -41,7 +41,7 @@ def check_all(paths: Iterable[Path]) -> tuple[int, list[Finding], Update]:
             suspect.append(path)
         if snapshot and all(finding.warning for finding in found):
             findings += unseen_input(snapshot)
-    update = update_of(suspect)
+    update = update_of(suspect) if suspect else Update()
     for path, retired in update.findings.items():
         # These replace the parser's first error, and the static checks' own words for the same things.
         places = {(finding.line, finding.column) for finding in retired}

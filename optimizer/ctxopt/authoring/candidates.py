@@ -1,6 +1,6 @@
 """Which candidates to set beside a `use`, given the values that it really had."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from statistics import median_high, median_low
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Offer(NamedTuple):
     size: int  # of the present form, in characters
 
 
-def measured(use: PlainUse, values: Sequence[Json], can_loop: Callable[[str | None], bool]) -> Offer:
+def measured(use: PlainUse, values: Sequence[Json], *, can_loop: bool) -> Offer:
     """Each gives, on some value, a prompt that neither the present form nor another of them gives."""
     present = characters(use.node.budget) or None
     size, seen = (
@@ -50,7 +50,7 @@ def measured(use: PlainUse, values: Sequence[Json], can_loop: Callable[[str | No
         return Offer(larger, list(new(_first_items(values, None, present, can_loop))), size)
     cuts = [Form(field, _fitted([value[field] for value in values], present)) for field in fields[:1]]
     if fields and all(isinstance(value[fields[0]], list) for value in values):
-        cuts += _first_items([value[fields[0]] for value in values], fields[0], present, can_loop)
+        cuts += _first_items([value[fields[0]] for value in values], fields[0], present, can_loop=False)
     elif SMALLEST <= (half := max(_round_down(size // 2), least_budget(values))) < size:
         cuts.append(Form(None, half))
     cuts += [Form(field, _fitted([value[field] for value in values], present)) for field in fields[1:]]
@@ -99,13 +99,13 @@ def _first_items(
     lists: Sequence[list[Json]],
     field: str | None,
     present: int | None,
-    can_loop: Callable[[str | None], bool],
+    can_loop: bool,
 ) -> Iterator[Form]:
     """Counted by a loop where that is safe, and else by a budget that keeps about as many."""
     limit = _fitted(lists, present)
     shown = median_high(len(clip(items, limit)) for items in lists)
     for count in (count for count in FIRST_ITEMS if count <= _MOST_KEPT * shown):
-        if can_loop(field):
+        if can_loop:
             yield Form(field, limit, count)
         else:
             costs = [list(islice(running_costs(items), count, count + 1)) for items in lists]

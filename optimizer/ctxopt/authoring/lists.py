@@ -33,13 +33,13 @@ class Lists:
                 elif isinstance(node, tree.For | tree.Loop | tree.Repeat) and node.span.start < end:
                     end = max(end, node.span.end)  # what follows a `generate` here also precedes the next
 
-    def can_loop(self, use: PlainUse, field: str | None) -> bool:
+    def can_loop(self, use: PlainUse) -> bool:
         """A `use` is read at the `generate`, so nothing between the two may change the list either."""
-        part, name = use.part(field), root(use.node.value)
+        name = root(use.node.value)
         touched = self._last_touched.get((id(use.function), name), 0) > use.node.span.start
-        if not (part and name and use.function) or touched:
+        if not (name and use.function) or touched:
             return False
-        return self._is_list(Value(use.function, part[0]), (), _FURTHEST)
+        return self._is_list(Value(use.function, use.node.value), (), _FURTHEST)
 
     def _is_list(self, value: Value, fields: tuple[str, ...], steps: int) -> bool:
         """`fields` lead from the value to the list."""

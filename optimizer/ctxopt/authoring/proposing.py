@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from ctxopt.agents.checking import unseen_input
@@ -140,11 +139,11 @@ class _Proposer:
             return
         values = (measures and measures.values.get(id(node))) or await guesser.constant(use)
         if values:
-            offer = candidates.measured(use, values, partial(self._lists.can_loop, use))
+            offer = candidates.measured(use, values, can_loop=self._lists.can_loop(use))
         elif guesser.is_scalar(use):
             offer = Offer([], [], 0)
         else:
-            offer = guesser.offer(use, self._lists.can_loop(use, None))
+            offer = guesser.offer(use, self._lists.can_loop(use))
             self._guessed.add(use)
             if node.budget and guesser.is_tool_result(use):
                 proposal.findings.append(_may_be_hollow(use))
@@ -156,7 +155,9 @@ class _Proposer:
             offer = offer._replace(cuts=[])  # half of some rules is no candidate; `trim` finds the idle ones
         if is_small and origin is Origin.INPUT:
             role = Role.TASK  # a name, a number or a language: part of what is asked, and nothing to save
-        if role is Role.TASK and not self._by_name:
+        may_be_task = role is Role.NEEDED and origin is Origin.INPUT
+        is_blind = use in self._guessed and not any(form.first for form in offer.cuts)
+        if (role is Role.TASK or (may_be_task and is_blind)) and not self._by_name:
             offer = offer._replace(cuts=[])
         if role is Role.OPTIONAL:
             self._droppable.add(use)
@@ -177,7 +178,7 @@ class _Proposer:
                 offers[use] = offers[use]._replace(cuts=offers[use].cuts[:rank])
                 selections, sizes[use] = selections // sizes[use] * (sizes[use] - 1), sizes[use] - 1
         for use, offer in offers.items():
-            cuts = sorted(offer.cuts, key=lambda form: (form.first or 0, form.limit or 0))
+            cuts = sorted(offer.cuts, key=lambda form: form.first or 0)
             self._proposal.forms[use] = [*offer.larger, *cuts, *[EMPTY] * (use in self._droppable)]
         self._proposal.guessed = len(self._guessed & offers.keys())
 

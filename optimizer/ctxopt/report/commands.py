@@ -28,11 +28,11 @@ def flags(command: str, *names: str) -> list[str]:
 
 
 def reproduction(record: AnyRecord) -> Reproduction:
-    """It writes no file, and works on a branch that has the change."""
+    """It writes nothing but the store, and works on a branch that has the change."""
     about = record.about
     if not about.command.startswith("ctxopt "):
         return Reproduction(about.command, "")
-    note = "It writes no file, and pays for the calls that your store lacks: --estimate says how many."
+    note = "It changes no source, and pays for the calls that your store lacks: --estimate says how many."
     if isinstance(record, EvalRecord):
         commit = record.against and record.against.commit  # HEAD, or a branch, will have moved
         words = _without(about.command, *["--against"] * bool(commit))

@@ -145,6 +145,8 @@ def _site(
             line = f"{variable} = parallel for {item} in {code} max {first} {{ {item} }}"
             value, code = tree.Name(span, variable), variable
             loops.append((tree.Assign(span, value, "=", loop), line))
+        elif field and limit and name in variants:
+            name += f"_{_spelt(limit)}"
         name, budget = _unused(name, (*variants, *_SWALLOWED, "none")), None
         if limit:
             budget = tree.Budget(span, limit, "") if limit % 1000 else tree.Budget(span, limit // 1000, "k")

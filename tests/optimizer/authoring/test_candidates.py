@@ -13,7 +13,7 @@ ROWS = [{"text": "x" * 80}] * 8  # 834 characters in a prompt
 
 def forms(limit, values, can_loop=False):
     (use,) = plain_uses(load(agent("use input" + f" max {limit}" * bool(limit))))
-    offer = measured(use, values, lambda _: can_loop)
+    offer = measured(use, values, can_loop=can_loop)
     return [*offer.larger, *offer.cuts]
 
 

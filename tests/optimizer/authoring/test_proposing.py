@@ -51,7 +51,7 @@ def test_sizes_and_fields_are_learnt_without_a_call(server):
             ("todos", "300"),
             ("todos", "1900"),
             ("todos.matches", "300"),
-            ("matches_first_1", "300"),
+            ("todos.matches", "180"),
             (None, None),
         ],
     }
@@ -98,7 +98,6 @@ def test_without_cases_budgets_are_guessed_but_never_for_a_tools_result():
         "found": ["2k", None],
         "alias": [None],
         "matches": ["2k", "2k", "2k"],
-        "word": [None],
         "notes": [None],
     }
     assert "`found` is a tool's result" in said
@@ -248,7 +247,9 @@ def test_the_first_items_are_that_many_and_a_shorter_list_does_not_fail(server, 
     ],
 )
 def test_no_loop_is_written_over_what_may_be_no_list_or_may_still_grow(body):
-    source = project(f"use input.word\n{body}\n{ASK}", top='import tool Web from "http://127.0.0.1:1"')
+    source = project(
+        f"use input.word as task\n{body}\n{ASK}", top='import tool Web from "http://127.0.0.1:1"'
+    )
     ctxopt("propose", "agent.as")
     assert "one of" in source.read_text() and "parallel" not in source.read_text()
 
