@@ -110,7 +110,7 @@ def search(
     max_tokens: int | None = None,
     keep_going: bool = False,
     repeats: int = 1,
-    only: str | Sequence[str] = (),
+    only: str | Sequence[str] | None = None,
     pin: Mapping[str, str | Sequence[str]] | None = None,
     model: str | Mapping[str, str] | None = None,
     concurrency: int | None = None,
@@ -132,7 +132,7 @@ def search(
         "repeats": repeats,
         "keep_going": keep_going,
     }
-    sites, pins = [only] if isinstance(only, str) else list(only), _choices(pin)
+    sites, pins = [only] if isinstance(only, str) else list(only or ()), _choices(pin)
     settings = SearchOptions(**flags, margin=margin / 100, max_tokens=max_tokens, only=sites, pins=pins)
     flags |= {"only": sites, "pin": [f"{site}={name}" for site, name in pins.items()]}
     flags |= {"margin": margin, "max_tokens": max_tokens, "accept": accept, "diff": not (write or accept)}

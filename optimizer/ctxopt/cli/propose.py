@@ -42,7 +42,9 @@ def propose(
     if kept := ", ".join(dict.fromkeys(f"`{source_text(use.node.value)}`" for use in proposal.kept)):
         tell(f"Left as plain `use` lines, since the model cannot do without them: {kept}.")
     if not proposal.changed:
-        tell("Nothing to propose: no plain `use` can become a site, and existing sites are left as they are.")
+        tell(
+            "Nothing to propose: no plain `use` has a candidate worth trying, and sites are left as they are."
+        )
         return
     if not diff:
         rewriting.write(proposal.snapshot, proposal.changed)

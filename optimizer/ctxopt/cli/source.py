@@ -43,7 +43,7 @@ def check(
     if update.after:
         tell(f"--fix rewrites {_spellings(update)}.")
     for path in update.findings.keys() - update.after.keys():
-        tell(f"--fix can rewrite {shown(path)} once its last error is mended.")
+        tell(f"--fix leaves {shown(path)} alone while it has an error that only you can mend.")
     raise typer.Exit(1 if errors else 0)
 
 

@@ -9,7 +9,7 @@ from ctxopt.core.site_names import short_names
 from ctxopt.evaluating.result import EvalRecord
 from ctxopt.report.records import AnyRecord
 from ctxopt.report.wrapping import WIDEST, command_lines
-from ctxopt.searching.result import SearchRecord
+from ctxopt.searching.result import EARLIER_CANDIDATES, SearchRecord
 
 SHARED = ("--model", "--python", "--state")  # without them, another model, interpreter or store would answer
 _OF_A_LOG = ("--source", "--tools", "--ignore-field", "--model", "--state")
@@ -44,6 +44,10 @@ def reproduction(record: AnyRecord) -> Reproduction:
                 name = names[site.id]
                 words += ["--baseline", f"{name}={site.pick}" if site.marked or "=" in name else name]
         words.append("--diff")
+        if any(EARLIER_CANDIDATES in one for one in record.result.notes):
+            note += (
+                " This test also allowed for earlier searches in the author's store, so yours may be laxer."
+            )
     elif record.written and record.commit and (comparison := _comparison(record)):
         words = ["ctxopt", "eval", *comparison, "--against", record.commit]
         note = f"This compares the files with those before the change, in a test of its own. {note}"

@@ -41,7 +41,10 @@ def in_words(
     for site in sites:
         if not (was := earlier.get(site.id)) or was.is_subset != site.is_subset:
             continue
-        start = Code(names[site.id]), " (by --pin, untested)" * (site.id in pinned) + f": the model {verb} "
+        start = (
+            Code(names[site.id]),
+            " (by --pin, untested)" * (site.id in pinned) + f": {_subject(site, verb)} ",
+        )
         if site.is_subset:
             yield from _subset_change(start, was, site, picks[site.id])
             continue
@@ -55,6 +58,13 @@ def in_words(
             yield *start, whole, *_content(new), f", where it saw up to {old.limit:,} characters."
         else:
             yield *start, *_content(new), ", in place of ", *_content(old), "."
+
+
+def _subject(site: Site, verb: str) -> str:
+    """A Python candidate may be a count or a switch, which the model never sees."""
+    if site.path.suffix == ".py":
+        return "the agent " + verb.replace("see", "use").replace("saw", "used")
+    return f"the model {verb}"
 
 
 def _content(candidate: Candidate) -> Line:

@@ -107,7 +107,6 @@ def _of_search(record: SearchRecord) -> Outline:
     rows, notes = cases.rows(about.cases, columns), [*about.warnings, *about.notes, *result.notes]
     if advice := far_cheaper.advice(record):
         notes.append(f"{advice[0]} `{shlex.join(['ctxopt', *advice[1]])}`")
-    settle = result.cases_to_settle
     judged = count(len(result.judged), "case")
     seen = {
         "holdout": "never saw",
@@ -129,7 +128,7 @@ def _of_search(record: SearchRecord) -> Outline:
             *["The change was chosen on the same cases that score it, which flatters it."] * untested,
             *summary.caveats(about, result.notes, rows),
         ],
-        reasons=[result.reason, *([f"A suite of about {settle:,} cases would settle it."] if settle else [])],
+        reasons=[result.reason, *filter(None, [result.settling])],
         changes_title="What changed" if record.written else "The change, which was not written",
         changes=list(moves.in_words(about.sites, about.sites, result.best, verb, pinned=record.held)),
         evidence=list(moves.evidence(record, won, lost)),

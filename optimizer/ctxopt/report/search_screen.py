@@ -27,8 +27,8 @@ def show(record: SearchRecord) -> None:
     if advice := far_cheaper.advice(record):
         terminal.sentence(advice[0])
         say(indented_command(advice[1]))
-    if result.cases_to_settle:
-        terminal.sentence(f"A suite of about {result.cases_to_settle:,} cases would settle it.")
+    if result.settling:
+        terminal.sentence(result.settling)
     terminal.sentence(f"Stopped: {record.stopped_reason}")
     terminal.footer(record.about, result.notes)
     _next(record)

@@ -36,6 +36,6 @@ def doubts(sites: Sequence[Site], held: Mapping[str, str]) -> tuple[str, ...]:
     moved = as_typed(sites, baseline(sites) | dict(held))
     doubt = (
         f"The agent as it is today was not measured, and may score higher: --pin set {moved} on both sides. "
-        "So only --accept writes a change."
+        "So only --accept writes a change, and that includes the pin."
     )
     return (doubt,) * bool(moved)

@@ -22,6 +22,7 @@ from ctxopt.searching import all_cases
 from ctxopt.searching.journal import has_begun
 from ctxopt.searching.loop import SearchLoop
 from ctxopt.searching.options import SearchOptions
+from ctxopt.searching.result import EARLIER_CANDIDATES
 from ctxopt.searching.space import Space
 
 _PREVIEWS = 24
@@ -100,7 +101,7 @@ def all_cases_outlook(loop: SearchLoop, size: int) -> str:
     """What the test can show of a pick that moves one marker."""
     share, margin = all_cases.share(loop.space, 1), loop.options.margin
     unit = "group" if any(group.inputs[1:] for group in loop.split.search) else "case"
-    since = ", some of them since deleted or held" * bool(loop.options.deleted)
+    since = f", {EARLIER_CANDIDATES}" * bool(loop.options.deleted)
     if size < len(loop.split.search):
         whole = count(len(loop.split.search), unit)
         return f"The caps pay for a test on only {size:,} of {whole}. {_calls_for_all(loop)}"

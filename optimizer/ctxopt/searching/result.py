@@ -8,6 +8,7 @@ from ctxopt.experiment.measures import Comparison, Interval, Side, Verdict
 from ctxopt.experiment.record import ChangeRecord
 
 FAR_CHEAPER = 0.7  # of a cost
+EARLIER_CANDIDATES = "counting those of earlier searches"  # in the note on such a test
 
 # settled: more calls would not change the pick. exhausted: nothing was left to run.
 # max-runs: the limit on runs that need no call, which no cap counts.
@@ -85,6 +86,18 @@ class SearchResult:
     @property
     def test(self) -> Test:
         return "holdout" if self.on_holdout else "all-cases" if self.on_all_cases else "none"
+
+    @property
+    def settling(self) -> str:
+        """What would decide an `inconclusive`, if anything would."""
+        if not self.cases_to_settle:
+            return ""
+        if self.cases_to_settle <= self.search_cases + self.holdout_cases and self.stopped in (
+            "max-calls",
+            "max-usd",
+        ):
+            return f"The suite may be large enough to settle it, with a higher --{self.stopped}."
+        return f"A suite of about {self.cases_to_settle:,} cases would settle it."
 
     @property
     def pick(self) -> Trial:

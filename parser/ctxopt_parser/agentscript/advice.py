@@ -6,12 +6,16 @@ from collections.abc import Collection, Sequence
 from ctxopt_parser.agentscript.source import Token
 
 LINE_BREAK = "a line break"
+LOOP_LIMIT = (
+    "`< {0}` is a retired spelling of a loop's limit. Write `max {0}`. If it is a comparison, add a limit "
+    "after it: `< {0} max N`."
+)
 
 # Each pattern is matched against the nearby tokens, joined by spaces, with ^^ before the one that does not
 # fit, and strings written as "". The second column, if any, is something that would have fitted.
 _MISTAKES = [
     (r"< \^\^(\d[\d.]*k)", "", r"`< \1` is a retired spelling of a budget. Write `max \1`."),
-    (r"< (\d+) \^\^\{", "max", r"`< \1` is a retired spelling of a loop's limit. Write `max \1`."),
+    (r"< (\d+) \^\^\{", "max", LOOP_LIMIT.format(r"\1")),
     (r"budget (?:= \^\^|\^\^= )(\d\S*)", "", r"A budget is written `use VALUE max \1`."),
     (r"\^\^budget = (\d\S*)", "", r"A budget is written `use VALUE max \1`."),
     (

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ctxopt_parser.agentscript import advice
 from ctxopt_parser.agentscript.parsing import parse
 from ctxopt_parser.agentscript.source import BOM, Source, Token
 from ctxopt_parser.agentscript.splicing import Edit, outline, spliced
@@ -44,13 +45,15 @@ def update(source: Source) -> Updated | None:
     except SourceError:
         return None
     findings, edits = [one.finding for one in found], sorted(edit for one in found for edit in one.edits)
-    if not edits:
+    if all(finding.warning for finding in findings):
         return None
     changed = Source(source.path, spliced(source.text, edits))
     try:
         file, _ = parse(changed)
     except SourceError as error:
-        return Updated([*findings, *(_as_written(f, changed, source, edits) for f in error.findings)], None)
+        left = {one.finding.line for one in found if not (one.edits or one.finding.warning)}
+        others = (_as_written(f, changed, source, edits) for f in error.findings if f.line not in left)
+        return Updated([*findings, *others], None)
     text = spliced(source.text, (edit for one in found for edit in one.tidy or one.edits))
     tidied, _ = parse(Source(source.path, text))
     if list(outline(file.agents, {})) != list(outline(tidied.agents, {})):
@@ -72,7 +75,7 @@ def _as_written(finding: Finding, changed: Source, source: Source, edits: Sequen
 class _Bracket:
     kind: str  # block, contract, site, object, options, generate, parameters or other
     head: str = ""  # the keyword of the statement that is being read
-    compares: bool = False  # its condition has a comparison already
+    compares: bool = False  # its condition is true or false already, by a comparison or `not`
 
 
 class _Scanner:
@@ -94,6 +97,8 @@ class _Scanner:
                 self._kinds[earlier if before == ":" else before].add(token.text)
             elif before in ("=", "+=", "-="):
                 self._kinds[earlier].add("number" if token.type == "NUMBER" else "json")
+            if before in ("=", ":") and token.text in ("true", "false"):
+                self._kinds[earlier].add("boolean")
         self._contracts: set[int] = set()  # braces that open one in the retired way
 
     def scan(self) -> Iterator[Retired]:
@@ -138,15 +143,17 @@ class _Scanner:
             yield from self._label(index)
         elif token.text in _HEADS and inside.kind == "block":
             inside.head, inside.compares = token.text, False
-        elif token.text in (*_COMPARISONS, "and", "or"):
-            inside.compares = token.text in _COMPARISONS
+        elif token.text in (*_COMPARISONS, "not", "and", "or"):
+            inside.compares = token.text not in ("and", "or")
 
     def _bound(self, index: int, inside: _Bracket) -> Iterator[Retired]:
         sign, amount, after = self._tokens[index], self._text(index + 1), self._text(index + 2)
         kinds = self._kinds[self._text(index - 1)]
         if inside.head in ("for", "until") and amount.isdigit() and after == "{":
-            if inside.head == "until" and "number" in kinds and not inside.compares:
-                return  # it may be a comparison, with the limit forgotten
+            is_whole = inside.compares or ("boolean" in kinds and "number" not in kinds)
+            if inside.head == "until" and not is_whole:
+                yield Retired(self._source.finding(sign.span, advice.LOOP_LIMIT.format(amount), CODE), [])
+                return
         elif inside.head != "use" or not re.fullmatch(r"\d+(\.\d+)?k|\d+", amount):
             return
         elif amount.isdigit():  # which today is a valid comparison

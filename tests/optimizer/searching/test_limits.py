@@ -59,6 +59,12 @@ def test_limiting_a_search_after_a_wider_one_makes_no_win_easier():
     narrow = ctxopt_json(*SEARCH, "--diff", "--only", "evidence")
     assert any("among 6 selections" in note for note in narrow["notes"])
     assert narrow["run"] != wide["run"]
+    assert "also allowed for earlier searches" in ctxopt("report").stdout
+
+
+def test_a_suite_is_not_told_to_grow_when_the_cap_was_the_limit(shop):
+    open_shop(shop, cases=60)
+    assert "with a higher --max-calls" in ctxopt(*SEARCH, "--max-calls", 20).stdout
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,6 @@ def test_comments_inside_a_return_block_survive():
     "body",
     [
         "use input.notes < 500",
-        "n = 0\nloop until n < 3 { n += 1 }",
         "use input.a as notes max 2k",
         "if input.a < 2k { 1 }",
         "if generate({ input: 1 }) { return { a: 1 } }",
@@ -142,6 +141,20 @@ def test_what_may_be_a_comparison_stays_one_in_an_old_file_with_a_warning(line):
     found = updated(agent(f"use input.a < 2k as when to use\n{line} as few"))
     assert found.text == agent(f'use input.a max 2k as "when to use"\n{line} as few')
     assert [finding.warning for finding in found.findings] == [False, False, True]
+
+
+@pytest.mark.parametrize("start", ["n = 0", "n = input.n", "n = false\nn = 2"])
+def test_a_loops_condition_that_may_be_a_comparison_is_named_and_left(start):
+    found = updated(agent(f"{start}\nloop until n < 3 {{ 1 }}\nloop until input.left < 4 {{ 1 }}"))
+    assert found.text is None
+    assert [finding.message[-12:] for finding in found.findings] == ["`< 3 max N`.", "`< 4 max N`."]
+
+
+@pytest.mark.parametrize("condition", ["not input.a", "input.a > 2", "input.a or input.b == 1"])
+def test_one_that_is_true_or_false_already_has_a_limit_after_it(condition):
+    assert updated(agent(f"loop until {condition} < 3 {{ 1 }}")).text == agent(
+        f"loop until {condition} max 3 {{ 1 }}"
+    )
 
 
 def test_an_error_that_is_left_is_shown_in_the_line_as_written():
