@@ -33,10 +33,8 @@ class Offer(NamedTuple):
 def measured(use: PlainUse, values: Sequence[Json], *, can_loop: bool) -> Offer:
     """Each gives, on some value, a prompt that neither the present form nor another of them gives."""
     present = characters(use.node.budget) or None
-    size, seen = (
-        median_low(_size(clip(value, present)) for value in values),
-        {_shown(values, Form(None, present))},
-    )
+    size = median_low(_size(clip(value, present)) for value in values)
+    seen = {_shown(values, Form(None, present))}
 
     def new(forms: Iterable[Form]) -> Iterator[Form]:
         for form in forms:

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from ctxopt.core.errors import InputError
 from ctxopt.core.selection import choose
 from ctxopt.core.site_names import find_site
-from ctxopt_parser.agentscript.locations import id_path
 from ctxopt_parser.agentscript.printing import source_text
-from ctxopt_parser.agentscript.program import Program, scope_name
+from ctxopt_parser.agentscript.program import Program, id_stem
 from ctxopt_parser.agentscript.uses import PlainUse
 from ctxopt_parser.sites import Candidate, Site
 
@@ -44,7 +43,7 @@ def limited(
 
 
 def _site(program: Program, use: PlainUse, ids: Counter[str]) -> Site:
-    stem = f"{id_path(use.source.path, program.root)}#{scope_name(use.agent, use.function)}[{use.label}"
+    stem = id_stem(use.agent, use.function, use.label, program.root)
     ids[f"{stem}]"] += 1
     id = f"{stem}]" if (number := ids[f"{stem}]"]) == 1 else f"{stem}#{number}]"
     present = Candidate(use.present, source_text(use.node.value))

@@ -30,6 +30,7 @@ from ctxopt.cli import (
 )
 from ctxopt.core.errors import CtxoptError
 from ctxopt.report.console import describe, say, tell
+from ctxopt.report.wrapping import WIDEST
 from ctxopt_parser.errors import RewriteBug, SourceError
 
 
@@ -64,7 +65,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,  # plain help starts faster
     pretty_exceptions_enable=False,  # a traceback with locals could show a key
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": WIDEST},
 )
 app.command(context_settings=record.SETTINGS)(record.record)
 app.command()(profile.profile)

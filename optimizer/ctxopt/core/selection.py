@@ -84,6 +84,6 @@ def as_typed(sites: Sequence[Site], selection: Selection, since: Selection | Non
     return shlex.join(changes(sites, selection, since))
 
 
-def pick_word(sites: Sequence[Site], site_id: str, pick: str) -> str:
-    """`SITE=NAME`, as it is typed."""
-    return shlex.quote(f"{short_names(sites)[site_id]}={pick}")
+def pick_word(name: str, pick: str) -> str:
+    """`SITE=NAME` as it is typed, from the site's short name."""
+    return shlex.quote(f"{name}={pick}")

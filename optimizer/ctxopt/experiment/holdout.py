@@ -235,11 +235,11 @@ def conclude(
     """Save the record, and write the changes if they are due. `also` is as for `rewriting.write`."""
     if changes:
         found = with_doubts(session, found)
-    if changes and found.kind != "search":  # whose markers --baseline moves back
-        found = replace(found, commit=commit_before(session.snapshot, changes))
     is_due = session.options.accept or (shown in (*PROVEN, None) and not found.doubts)
     record.save(session, found)  # first, so that no change to a source is ever without its evidence
     if changes and session.options.write and is_due:
+        if found.kind != "search":  # whose markers --baseline moves back
+            found = replace(found, commit=commit_before(session.snapshot, changes))
         try:
             rewriting.write(session.snapshot, changes, *also)
             found = replace(found, written=True)

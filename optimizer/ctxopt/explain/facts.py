@@ -90,7 +90,7 @@ class Fact:
     ) -> None:
         """`is_answer`: the case named no facts. `labels` are those of the suite, if this is one of them."""
         self.text, self.is_answer, self.is_label = text, is_answer, bool(labels)
-        self._rivals = [label for label in labels if not label.within(text)]
+        self._labels = labels
         plain = Prepared(_folded(text))
         self._words: list[str] = _WORD.findall(plain)
         self._phrase = f" {' '.join(self._words)} "
@@ -115,7 +115,9 @@ class Fact:
         if self._longest not in text:
             return False
         words = f" {' '.join(_WORD.findall(text))} "
-        rivals = (rival._phrase for rival in self._rivals if rival._words)
+        rivals = (
+            other._phrase for other in self._labels if other._words and other._phrase not in self._phrase
+        )
         return not self._words or (self._phrase in words and not any(rival in words for rival in rivals))
 
     def resembles(self, value: Json, share: float) -> bool:

@@ -1,6 +1,5 @@
 """Follows a case's facts through the interpreter, and leaves a trail."""
 
-import shlex
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import replace
 
 from ctxopt.core.errors import AgentFailure
 from ctxopt.core.jsontext import Json
+from ctxopt.core.selection import pick_word
 from ctxopt.explain import losses
 from ctxopt.explain.facts import Fact, leaves
 from ctxopt.explain.losses import Offer, Scene, line_of
@@ -130,7 +130,7 @@ async def _offers(visible: Iterable[Declaration], names: Mapping[str, str], peek
         for variant in use.statement.variants if isinstance(use.statement, tree.OneOf) else ():
             if variant is not use.choice:
                 value = await _value(variant.value, use.scope, peek)
-                word = shlex.quote(f"{names[use.site or '']}={variant.name}")
+                word = pick_word(names[use.site or ""], variant.name)
                 offers.append(Offer(use, variant.name, value, clip(value, characters(variant.budget)), word))
     return offers
 

@@ -8,6 +8,7 @@ from ctxopt.core.files import shown
 from ctxopt.core.jsontext import Json
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import Selection, pick_word
+from ctxopt.core.site_names import short_names
 from ctxopt.core.snapshot import Snapshot
 from ctxopt.explain.facts import Fact, leaves, unescaped
 from ctxopt.explain.trail import Finding, Operation, Origin, Step, Trail
@@ -74,7 +75,7 @@ def _losses(
             name = min(holding, key=lambda name: len(holding[name]))
             reason = f"The candidate `{name}` holds it, but was not picked."
             move = f"+{name}" if site.is_subset else name
-            fix = f"Pick `{pick_word(snapshot.sites, site.id, move)}`."
+            fix = f"Pick `{pick_word(short_names(snapshot.sites)[site.id], move)}`."
             found.setdefault("select", Finding("select", reason, fix, place, site.id, move))
         elif holding and not saw:
             reason = f"The picked candidate `{pick}` holds it, but no prompt did."

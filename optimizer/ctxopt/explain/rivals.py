@@ -10,6 +10,7 @@ from ctxopt.core.errors import InputError
 from ctxopt.core.files import shown
 from ctxopt.core.outcome import Outcome
 from ctxopt.core.selection import move, neighbours, pick_word
+from ctxopt.core.site_names import short_names
 from ctxopt.core.variant import Variant
 from ctxopt.core.wording import count
 from ctxopt.experiment.session import Session
@@ -62,12 +63,13 @@ def _changed(session: Session, own: Outcome, rival: Outcome, found: Finding, rea
     sites, picks = session.snapshot.sites, rival.selection
     moved = [site for site in sites if picks[site.id] != own.selection[site.id]]
     moves = [move(site, own.selection[site.id], picks[site.id]) for site in moved]
-    names = " and ".join(f"`{pick_word(sites, s.id, step)}`" for s, step in zip(moved, moves, strict=True))
+    names = short_names(sites)
+    words = " and ".join(f"`{pick_word(names[s.id], step)}`" for s, step in zip(moved, moves, strict=True))
     return replace(
         found,
         operation="select",
         reason=reason,
-        fix=f"Pick {names}.",
+        fix=f"Pick {words}.",
         place=f"{shown(moved[0].path)}:{moved[0].line}",
         site=moved[0].id,
         candidate=moves[0],

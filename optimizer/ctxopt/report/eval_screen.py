@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ctxopt.core.selection import as_typed, pick_word
-from ctxopt.core.site_names import find_site
+from ctxopt.core.site_names import find_site, short_names
 from ctxopt.evaluating.result import CarryOver, Change, EvalRecord, Evaluation
 from ctxopt.report import figures, terminal
 from ctxopt.report.cases import why
@@ -74,7 +74,7 @@ def carry_over_verdict(sites: Sequence[Site], column: CarryOver) -> str:
 
 
 def _typed(sites: Sequence[Site], change: Change) -> str:
-    return pick_word(sites, find_site(sites, change.site).id, change.candidate)
+    return pick_word(short_names(sites)[find_site(sites, change.site).id], change.candidate)
 
 
 def _carry_over(record: EvalRecord) -> None:

@@ -64,7 +64,7 @@ def show(found: Explanation, *, every: bool) -> None:
         say()
         names = short_names(found.sites)
         lines = [
-            (shlex.quote(names[site]) if site else place or "", _tally(findings), _advice(found, findings))
+            (shlex.quote(names[site]) if site else place or "", _tally(findings), _advice(names, findings))
             for (site, place), findings in places.items()
         ]
         terminal.table([("site or line", "cases", "worth trying"), *lines])
@@ -117,8 +117,8 @@ def _tally(findings: list[Finding]) -> str:
     return ", ".join(f"{n:,} {name}" for name, n in Counter(f.operation for f in findings).most_common())
 
 
-def _advice(found: Explanation, findings: list[Finding]) -> str:
-    picks = Counter(pick_word(found.sites, f.site, f.candidate) for f in findings if f.site and f.candidate)
+def _advice(names: dict[str, str], findings: list[Finding]) -> str:
+    picks = Counter(pick_word(names[f.site], f.candidate) for f in findings if f.site and f.candidate)
     advice = [f"{name} ({count(n, 'case')})" for name, n in picks.most_common(1)]
     if budgets := [finding.budget for finding in findings if finding.budget]:
         advice.append(f"max {max(budgets)} characters ({count(len(budgets), 'case')})")

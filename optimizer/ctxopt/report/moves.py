@@ -91,10 +91,10 @@ def _subset_change(start: Line, was: Site, site: Site, pick: str) -> Iterator[Li
 def evidence(record: SearchRecord, won: Sequence[str], lost: Sequence[str]) -> Iterator[Evidence]:
     """`won` and `lost` are the tested cases. A move that is the only one has the test as its evidence."""
     result, sites = record.result, record.about.sites
-    by_id = {site.id: site for site in sites}
+    by_id, names = {site.id: site for site in sites}, short_names(sites)
     for id, pick in record.held.items():
         if pick != by_id[id].pick:
-            word = pick_word(sites, id, move(by_id[id], by_id[id].pick, pick))
+            word = pick_word(names[id], move(by_id[id], by_id[id].pick, pick))
             yield Evidence(word, "Set by --pin on both sides, and so not tested.")
     effects = [
         effect
@@ -103,7 +103,7 @@ def evidence(record: SearchRecord, won: Sequence[str], lost: Sequence[str]) -> I
         and has_move(by_id[effect.site], result.best[effect.site], effect.candidate)
     ]
     for effect in effects:
-        word = pick_word(sites, effect.site, effect.candidate)
+        word = pick_word(names[effect.site], effect.candidate)
         tokens = effect.tokens if record.about.metered else None
         if len(effects) == 1 and (seen := result.comparison):
             before, after = (side and side.tokens for side in (result.baseline_side, result.best_side))

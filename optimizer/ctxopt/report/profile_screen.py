@@ -11,8 +11,9 @@ from ctxopt.core.wording import count
 from ctxopt.profiling.result import Profile
 from ctxopt.report import profile_summary as summary
 from ctxopt.report.console import brief, safe
+from ctxopt.report.wrapping import WIDEST
 
-WIDTH = 100
+WIDTH = WIDEST
 HEIGHT = 40
 _MOST_STEPS = 4
 _NOTE_LINES = 5

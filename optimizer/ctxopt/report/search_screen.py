@@ -3,6 +3,7 @@
 import shlex
 
 from ctxopt.core.selection import changes, has_move, pick_word
+from ctxopt.core.site_names import short_names
 from ctxopt.report import commands, far_cheaper, figures, terminal
 from ctxopt.report.console import indented_command, say
 from ctxopt.searching.result import SearchRecord, Trial
@@ -38,11 +39,11 @@ def _candidates(record: SearchRecord) -> None:
     """Where no verdict speaks, the cases do."""
     sites, result = record.about.sites, record.result
     effects = [e for e in result.effects if e.outcomes and e.candidate != result.baseline[e.site]]
-    by_id = {site.id: site for site in sites}
+    by_id, names = {site.id: site for site in sites}, short_names(sites)
     effects.sort(key=lambda e: (not has_move(by_id[e.site], result.best[e.site], e.candidate), -e.gain.mean))
     rows = [
         (
-            pick_word(sites, e.site, _shortened(e.candidate)),
+            pick_word(names[e.site], _shortened(e.candidate)),
             figures.gain(e.gain),
             figures.signed(e.tokens) if record.about.metered else "unknown",
             terminal.some(e.wins, 2) or "-",

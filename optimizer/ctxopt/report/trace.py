@@ -1,11 +1,11 @@
 """What `ctxopt run --trace` prints: for each model call, what the model saw."""
 
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from itertools import count as numbers
 
 from ctxopt.core.jsontext import Json, number
+from ctxopt.core.selection import pick_word
 from ctxopt.core.wording import count
 from ctxopt.report.console import brief, safe
 from ctxopt.report.excerpts import shared_start
@@ -53,8 +53,7 @@ def _lines(kind: str, data: Json, names: Mapping[str, str], calls: Iterator[int]
             yield from _call(next(calls), data)
         case "use" if "variant" in data:
             left_out = ", which shows nothing" if data["variant"]["empty"] else ""
-            word = f"{names[data['variant']['site_id']]}={data['variant']['picked']}"
-            yield f"site {shlex.quote(word)}{left_out}"
+            yield f"site {pick_word(names[data['variant']['site_id']], data['variant']['picked'])}{left_out}"
         case "tool":
             arguments = ", ".join(brief(argument, 60) for argument in data["args"])
             yield f"tool {data['tool']}.{data['method']}({arguments}) -> {brief(data['result'], 60)}"

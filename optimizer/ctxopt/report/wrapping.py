@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from unicodedata import combining, east_asian_width
 
 WIDEST = 100
 
@@ -22,7 +21,9 @@ def screen_width() -> int:
 def cells(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+    from rich.cells import cell_len  # not at start-up, since most text is ASCII
+
+    return cell_len(text)
 
 
 def wrap(line: str, width: int, indent: str = "") -> list[str]:
@@ -47,13 +48,11 @@ def words(line: str, width: int) -> Iterator[str]:
             yield from [part] if part.isascii() else part  # Chinese or Thai has no spaces to break at
 
 
-def wrapped(text: str, indent: str = "") -> str:
+def wrapped(text: str) -> str:
     """A line that is indented already is code or a command, and is left as it is."""
     width = screen_width()
     return "\n".join(
-        part
-        for line in text.split("\n")
-        for part in ([line] if line[:1].isspace() else wrap(line, width, indent))
+        part for line in text.split("\n") for part in ([line] if line[:1].isspace() else wrap(line, width))
     )
 
 

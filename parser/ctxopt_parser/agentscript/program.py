@@ -73,8 +73,8 @@ def load(entry: Path, root: Path, read: Callable[[Path], str]) -> Program:
     ids = {}
     counts: Counter[str] = Counter()
     for agent in loader.agents:
-        for scope, node in _sites(agent):
-            stem = f"{locations.id_path(agent.path, root)}#{scope}[{node.label.text}"
+        for function, node in _sites(agent):
+            stem = id_stem(agent, function, node.label.text, root)
             counts[stem] += 1
             name = stem if counts[stem] == 1 else f"{stem}#{counts[stem]}"
             while f"{name}]" in nodes:  # the label "a#2" beside a second "a"
@@ -97,16 +97,17 @@ def load(entry: Path, root: Path, read: Callable[[Path], str]) -> Program:
     )
 
 
-def scope_name(agent: tree.Agent, function: tree.Function | None) -> str:
-    """As a site's id has it."""
+def id_stem(agent: tree.Agent, function: tree.Function | None, label: str, root: Path) -> str:
+    """A site's id, up to the number of a repeated label and the closing bracket."""
     names = [agent.name, *([function.name] if function else [])]
-    return ".".join("main" if name in (tree.MAIN_AGENT, tree.MAIN_FUNC) else name for name in names)
+    scope = ".".join("main" if name in (tree.MAIN_AGENT, tree.MAIN_FUNC) else name for name in names)
+    return f"{locations.id_path(agent.path, root)}#{scope}[{label}"
 
 
-def _sites(agent: tree.Agent) -> Iterable[tuple[str, tree.OneOf]]:
-    scopes: list[tuple[str, tree.Block]] = [(scope_name(agent, None), agent.header)]
-    scopes += [(scope_name(agent, function), function.body) for function in agent.functions]
-    return ((scope, n) for scope, body in scopes for n in tree.walk(*body) if isinstance(n, tree.OneOf))
+def _sites(agent: tree.Agent) -> Iterable[tuple[tree.Function | None, tree.OneOf]]:
+    bodies: list[tuple[tree.Function | None, tree.Block]] = [(None, agent.header)]
+    bodies += [(function, function.body) for function in agent.functions]
+    return ((function, n) for function, body in bodies for n in tree.walk(*body) if isinstance(n, tree.OneOf))
 
 
 def _describe(site_id: str, path: Path, node: tree.OneOf) -> Site:
